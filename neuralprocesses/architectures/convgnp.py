@@ -1,0 +1,171 @@
+"""The convolutional Gaussian neural process."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..coders.augment import Augment
+from ..coders.chain import Chain
+from ..coders.density import DivideByFirstChannel, PrependDensityChannel
+from ..coders.discretisation import Discretisation
+from ..coders.functional import FunctionalCoder
+from ..coders.parallel import Concatenate, Parallel
+from ..coders.setconv import SetConv
+from ..inputs import arguments
+from ..model import Model
+from ..module import Module
+from ..networks.convnet import ConvNet
+from ..networks.linear import MLP, Linear
+from ..networks.unet import UNet
+from .common import build_likelihood, read_dims
+
+CONV_ARCHS = tuple(
+    kind + variant
+    for kind in ("unet", "conv")
+    for variant in ("", "-res", "-sep", "-res-sep", "-sep-res")
+)
+
+
+def construct_convgnp(
+    dim_x: int = 1,
+    dim_y: int = 1,
+    dim_yc: int | Sequence[int] | None = None,
+    dim_yt: int | None = None,
+    dim_aux_t: int | None = None,
+    points_per_unit: float | Sequence[float] = 64,
+    margin: float = 0.1,
+    likelihood: str = "lowrank",
+    conv_arch: str = "unet",
+    unet_channels: Sequence[int] = (64,) * 6,
+    unet_kernels: int | Sequence[int | Sequence[int]] = 5,
+    unet_strides: int | Sequence[int] = 2,
+    unet_activations: Any = None,
+    unet_resize_convs: bool = False,
+    unet_resize_conv_interp_method: str = "nearest",
+    conv_receptive_field: float | None = None,
+    conv_layers: int = 6,
+    conv_channels: int = 64,
+    num_basis_functions: int = 64,
+    *,
+    encoder_scales: float | Sequence[float] | None = None,
+    encoder_scales_learnable: bool = True,
+    decoder_scale: float | None = None,
+    decoder_scale_learnable: bool = True,
+    aux_t_mlp_layers: Sequence[int] | None = (128,) * 3,
+    divide_by_density: bool = True,
+    epsilon: float = 1e-4,
+    dtype: Any = None,
+    boundary: str = "lattice",
+    span: float | Sequence[float] | None = None,
+    bounds: Any = None,
+    max_cells: int = 2**25,
+) -> Model:
+    """Builds a convolutional Gaussian neural process, or with ``likelihood="het"`` a ConvCNP.
+
+    Set convolutions bring the context sets to a lattice, a convolutional network works
+    there, and another set convolution reads off the prediction at the targets.
+
+    Args:
+        dim_x: Number of coordinates, 1 to 3.
+        dim_y: Number of channels of the values.
+        dim_yc: Number of channels of the context, or of each of several context sets.
+        dim_yt: Number of channels that are predicted.
+        dim_aux_t: Number of channels of ``aux_t``, the auxiliary values at the targets.
+        points_per_unit: Density of the lattice, for all axes or for each.
+        margin: Least distance between the data and the edge of the grid.
+        likelihood: ``"het"`` or ``"lowrank"``.
+        conv_arch: ``"unet"`` or ``"conv"``, with ``"-res"`` for residual blocks and
+            ``"-sep"`` for separable convolutions.
+        unet_channels: Number of channels of each level of the :class:`UNet`.
+        unet_kernels: Its kernel sizes.
+        unet_strides: Its strides.
+        unet_activations: Its activations. ReLU by default.
+        unet_resize_convs: Go up by resizing, not by transposed convolutions.
+        unet_resize_conv_interp_method: ``"nearest"`` or ``"bilinear"``.
+        conv_receptive_field: Receptive field of the :class:`ConvNet`, which needs it.
+        conv_layers: Its number of layers.
+        conv_channels: Its number of channels.
+        num_basis_functions: Rank of the covariance of ``"lowrank"``.
+        encoder_scales: Initial length scale, for all context sets or for each. By
+            default the spacing of the lattice, on its coarsest axis.
+        encoder_scales_learnable: Whether these are parameters.
+        decoder_scale: Initial length scale of the decoder, with the same default.
+        decoder_scale_learnable: Whether it is a parameter.
+        aux_t_mlp_layers: Hidden layers of the MLP that takes in ``aux_t``.
+        divide_by_density: Divide the data channels by the density channel.
+        epsilon: Added to the density before that.
+        dtype: Type of the parameters.
+        boundary: ``"lattice"`` or ``"box"``. See :class:`Discretisation` for these four.
+        span: For compiled functions, the largest width of the inputs of one task.
+        bounds: For compiled functions, ``(lower, upper)`` around all inputs.
+        max_cells: Most grid cells that a call may use.
+
+    References:
+        Gordon et al. (2020), Convolutional Conditional Neural Processes. Markou et al.
+        (2022), Practical Conditional Neural Processes via Tractable Dependent Predictions.
+    """
+    dims, dim_yc, dim_yt = read_dims(dim_x, dim_y, dim_yc, dim_yt, dim_aux_t)
+    if dim_x > 3:
+        raise ValueError(
+            f"dim_x is {dim_x}, but a grid is only affordable in 1 to 3 dimensions. "
+            "construct_gnp takes any number."
+        )
+    head = build_likelihood(likelihood, num_basis_functions)
+    kind, *variants = arguments.choice("conv_arch", conv_arch, CONV_ARCHS).split("-")
+    density = arguments.each("points_per_unit", points_per_unit, arguments.positive, dim_x, "axes")
+    division = DivideByFirstChannel(epsilon)
+
+    # A wide head is cheaper after the set convolution, where there are fewer points.
+    unet_channels = arguments.each("unet_channels", unet_channels, arguments.count)
+    width = unet_channels[0] if kind == "unet" else conv_channels
+    head_width = head.blocks * dim_yt
+    width = width if dims.aux_t else min(width, head_width)
+    sizes = dim_x, sum(dim_yc) + len(dim_yc), width
+    style = {"separable": "sep" in variants, "residual": "res" in variants, "dtype": dtype}
+    network: UNet | ConvNet
+    if kind == "unet":
+        network = UNet(
+            *sizes,
+            unet_channels,
+            unet_kernels,
+            unet_strides,
+            unet_activations,
+            resize_convs=unet_resize_convs,
+            resize_conv_interp_method=unet_resize_conv_interp_method,
+            **style,
+        )
+    else:
+        field = arguments.positive("conv_receptive_field", conv_receptive_field)
+        network = ConvNet(*sizes, conv_channels, conv_layers, None, max(density), field, **style)
+
+    multiple = network.multiple
+    if boundary == "box" and 2**network.num_halving_layers % multiple == 0:
+        multiple = 2**network.num_halving_layers
+    discretisation = Discretisation(
+        points_per_unit, multiple, margin, dim_x, boundary, span, bounds, max_cells
+    )
+
+    spacing = 1 / min(density)
+    scales = spacing if encoder_scales is None else encoder_scales
+    scales = arguments.each("encoder_scales", scales, arguments.positive, len(dim_yc), "sets")
+    encoder = FunctionalCoder(
+        discretisation,
+        Chain(
+            PrependDensityChannel(),
+            Parallel(*(SetConv(scale, dtype, encoder_scales_learnable) for scale in scales)),
+            *([division] if divide_by_density else []),
+            Concatenate(),
+        ),
+    )
+
+    scale = arguments.positive("decoder_scale", spacing if decoder_scale is None else decoder_scale)
+    links: list[Module] = [network, SetConv(scale, dtype, decoder_scale_learnable)]
+    if dims.aux_t:
+        layers = () if aux_t_mlp_layers is None else aux_t_mlp_layers
+        links.append(Augment(MLP(width + dims.aux_t, head_width, layers, dtype=dtype)))
+    elif width < head_width:
+        links.append(Linear(width, head_width, dtype))
+
+    model = Model(encoder, Chain(*links, head), dims)
+    fields = tuple(network.receptive_field / d for d in density)
+    model.receptive_field = fields if arguments.is_sequence(points_per_unit) else fields[0]
+    return model

@@ -1,0 +1,1 @@
+"""The function ``code`` and the coders that it dispatches on."""

@@ -1,0 +1,131 @@
+"""The function that says what a coder does."""
+
+from dataclasses import replace
+from typing import Any
+
+from plum import Dispatcher
+
+from .. import ops
+from ..inputs.layout import channel_axis, point_rank
+from ..inputs.masked import Masked, complete_points
+from ..networks.field import Field, GridModule
+from ..networks.linear import PointModule
+from ..networks.window import Window, reads
+from .lattice import Lattice
+
+STRUCTURAL = 2
+"""The precedence of a method of :func:`code` that wants a list of encodings whole."""
+
+_dispatch = Dispatcher()
+
+
+@_dispatch
+def code(coder: Any, xz: Any, z: Any, x: Any) -> Any:
+    """Applies a coder to an encoding ``z`` at inputs ``xz``, for outputs wanted at ``x``.
+
+    Add a method with ``@code.dispatch``, annotated with the class of your coder. Without
+    one, a coder is called on ``z`` and the inputs stay as they are.
+
+    Args:
+        coder: The coder.
+        xz: Scattered points ``(*b, dim_x, n)``, a grid, or ``None`` for a global encoding.
+        z: An array ``(*b, c, *n)``, which is :class:`Masked` where points may be missing.
+            Lists of ``xz`` and ``z`` are several encodings, and the coder gets each in turn.
+        x: Where the output is wanted: the targets, or the grid of a :class:`FunctionalCoder`.
+
+    Returns:
+        The new ``xz`` and ``z``.
+    """
+    return xz, _keep_mask(coder, xz, z)
+
+
+def _keep_mask(f: Any, xz: Any, z: Any) -> Any:
+    if not isinstance(z, Masked):
+        return f(z)
+    z = complete_points(z, channel_axis(xz))
+    return Masked(f(z.y), z.mask)
+
+
+@code.dispatch(precedence=1)
+def _code_each(coder: Any, xz: list, z: list, x: Any) -> Any:  # type: ignore[type-arg]
+    return unzip([code(coder, *encoding, x) for encoding in zip(xz, z, strict=True)])
+
+
+def unzip(encodings: list[tuple[Any, Any]]) -> tuple[list[Any], list[Any]]:
+    """Turns pairs ``(xz, z)`` into a list of inputs and a list of values."""
+    return [xz for xz, _ in encodings], [z for _, z in encodings]
+
+
+def leaves(xz: Any, z: Any) -> list[tuple[Any, Any]]:
+    """Lists the pairs ``(xz, z)`` in an encoding, or in nested lists of them."""
+    if not isinstance(z, list):
+        return [(xz, z)]
+    return [leaf for pair in zip(xz, z, strict=True) for leaf in leaves(*pair)]
+
+
+@code.dispatch
+def _code_points(coder: PointModule, xz: Any, z: Any, x: Any) -> Any:
+    rank = point_rank(xz)
+
+    def flattened(z: Any) -> Any:
+        result = coder(ops.flatten(z, -rank))
+        return ops.reshape(result, (*result.shape[:-1], *z.shape[-rank:]))
+
+    return xz, _keep_mask(flattened, xz, z)
+
+
+@code.dispatch
+def _code_grid(coder: GridModule, xz: Any, z: Any, x: Any) -> Any:
+    name = type(coder).__name__
+    if not isinstance(xz, tuple | Lattice) or len(xz) != coder.dim:
+        raise ValueError(
+            f"{name} needs an encoding on a {coder.dim}-D grid. Make one with "
+            f"FunctionalCoder(Discretisation(..., dim={coder.dim}), ...)."
+        )
+    stride = 1
+    scale = [1, 1]
+    for stencil in coder.stencils:
+        scale = [scale[0] * stencil.down, scale[1] * stencil.up]
+        stride = max(stride, scale[0] // scale[1])
+    if scale[0] != scale[1]:
+        raise ValueError(f"As a coder, {name} must keep the resolution. Use a UNet.")
+    if not isinstance(xz, Lattice):
+        return xz, _keep_mask(coder, xz, z)
+    if xz.multiple % stride and not xz.window.domain:
+        raise ValueError(
+            f"{name} has a total stride of {stride}, but the Discretisation has "
+            f"multiple={xz.multiple}. Give it multiple={stride}."
+        )
+    coder.check_channels(ops.shape(z))
+    field = coder(Field.pack(z, xz.window), xz.wanted)
+    window = field.window
+    if xz.wanted is not None:  # Its edges no longer show what lies beyond.
+        box = xz.wanted.clamp(window.domain) if window.domain else xz.wanted
+        window = Window(box, domain=window.domain)
+    elif window.domain:
+        window = xz.window
+    z = field.crop(window).unpack(z.shape[: channel_axis(xz)])
+    return replace(xz, window=window, wanted=None), z
+
+
+@_dispatch
+def cells_read(coder: Any, xz: Any, x: Any, wanted: Any) -> Any:
+    """Tells which cells of an encoding on a lattice a coder reads.
+
+    It is only a hint, which lets the networks before the coder skip the other cells.
+
+    Args:
+        coder: The coder.
+        xz: The lattice.
+        x: Where the output is wanted.
+        wanted: The cells that will be read of the coder's own output.
+
+    Returns:
+        A box of cells. Here and in ``wanted``, ``None`` stands for all.
+    """
+    return wanted if getattr(coder, "pointwise", False) else None
+
+
+@cells_read.dispatch
+def _cells_read_by_grid(coder: GridModule, xz: Any, x: Any, wanted: Any) -> Any:
+    return wanted and reads(coder.stencils, wanted)

@@ -1,0 +1,207 @@
+"""The choice of a window on the lattice."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import lab as B
+import numpy as np
+
+from .. import ops
+from ..inputs import arguments
+from ..inputs.call import Call
+from ..inputs.extent import Extent
+from ..module import Module
+from ..networks.window import Box, Window
+from ..ops import Array
+from .lattice import Lattice, cells_between
+
+HEADROOM = 3.0
+"""The growth of a length scale that ``span`` and ``bounds`` leave room for."""
+
+
+class Discretisation(Module):
+    """The regular grid of a :class:`FunctionalCoder`.
+
+    By default it is an infinite lattice, the multiples of ``1 / points_per_unit``, of
+    which each call computes a window. No prediction depends on the window.
+
+    Args:
+        points_per_unit: Density of the grid, for all axes or for each.
+        multiple: A multiple of the total stride of the networks that follow.
+        margin: Least distance between the data and the edge of the window.
+        dim: Number of axes. By default, that of the inputs.
+        boundary: ``"lattice"``, or ``"box"`` for a finite grid that is centred on all
+            data in the call and padded with zeros. Its size is a multiple of ``multiple``.
+        span: For compiled functions, the largest width of the inputs of one task, for
+            all axes or for each. The window follows the data.
+        bounds: For compiled functions, ``(lower, upper)`` around all inputs, for all
+            axes or for each. For a box, they fix the border also without compilation.
+        max_cells: Most cells that a call may use, over all its tasks.
+    """
+
+    _shown = ("points_per_unit", "multiple", "margin", "boundary", "span", "bounds")
+
+    def __init__(
+        self,
+        points_per_unit: float | Sequence[float],
+        multiple: int = 1,
+        margin: float = 0.1,
+        dim: int | None = None,
+        boundary: str = "lattice",
+        span: float | Sequence[float] | None = None,
+        bounds: Any = None,
+        max_cells: int = 2**25,
+    ) -> None:
+        super().__init__()
+        self.dim = None if dim is None else arguments.count("dim", dim)
+        self.points_per_unit = self._lengths("points_per_unit", points_per_unit)
+        self.multiple = arguments.count("multiple", multiple)
+        self.margin = arguments.positive("margin", margin, or_zero=True)
+        self.boundary = arguments.choice("boundary", boundary, ("lattice", "box"))
+        self.span = None if span is None else self._lengths("span", span)
+        self.bounds = None if bounds is None else _read_bounds(bounds, self.dim)
+        self.max_cells = arguments.count("max_cells", max_cells)
+        if span is not None and bounds is not None:
+            raise ValueError("Give span or bounds, not both.")
+
+    def _lengths(self, name: str, value: Any) -> Any:
+        if arguments.is_sequence(value):
+            return arguments.each(name, value, arguments.positive, self.dim, "axes")
+        return arguments.positive(name, value)
+
+    def density(self, dim: int) -> tuple[float, ...]:
+        """Returns the number of points for each unit, for each axis of the inputs."""
+        if self.dim not in (None, dim):
+            raise ValueError(f"The inputs have {dim} coordinates, but dim is {self.dim}.")
+        return arguments.each(
+            "points_per_unit", self.points_per_unit, arguments.positive, dim, "axes"
+        )
+
+    def cover(
+        self, extent: Extent, radius: float, like: Array, call: Call, reusable: bool = False
+    ) -> Lattice:
+        """Chooses a window.
+
+        Args:
+            extent: Where the context and the targets lie.
+            radius: How far the encoding of a point reaches.
+            like: A scalar with the model's framework and device.
+            call: The call, whose ``span`` or ``bounds`` take the place of our own.
+            reusable: Round the window up, so that similar batches get the same size.
+        """
+        dim = extent.lower.shape[-1]
+        density = np.array(self.density(dim))
+        own = call.span is None and call.bounds is None
+        span, bounds = (self.span, self.bounds) if own else (call.span, call.bounds)
+        known = isinstance(extent.lower, np.ndarray)
+        if bounds is not None and (self.boundary == "box" or not known):
+            ends = np.broadcast_to(_read_bounds(bounds, dim), (dim, 2))
+            lower, upper = ends[:, 0], ends[:, 1]
+        elif known:
+            lower, upper = extent.lower, extent.upper
+        elif span is None or self.boundary == "box":
+            raise ValueError(_NO_STATIC_SIZE[self.boundary])
+
+        if self.boundary == "box":
+            origin, data = self._centre_box(lower, upper, density)
+            window = Window(data, domain=data)
+        else:
+            if known or bounds is not None:
+                origin, data = self._fit(lower * density, upper * density)
+            else:
+                widths = arguments.each("span", span, arguments.positive, dim, "axes")
+                origin, data = self._follow(extent, np.array(widths), density)
+            data = _round_out(data) if reusable else data
+            halo = np.ceil(max(self.margin, radius) * density).astype(int)
+            window = Window(data.grow(halo.tolist()), period=1)
+        self._check_size(window.box, ops.shape(extent.lower)[:-1], density)
+        spacing = tuple(density.tolist())
+        return Lattice(origin, like, spacing, self.multiple, window, data, HEADROOM)
+
+    def reuse(self, grid: Any, extent: Extent, like: Array) -> Lattice:
+        """Checks that a precomputed grid is one of ours, for these tasks."""
+        if not isinstance(grid, Lattice):
+            raise TypeError(f"grid must come from model.grid(...), but is {grid!r}.")
+        *batch, dim = ops.shape(extent.lower)
+        boundary = "box" if grid.window.domain else "lattice"
+        ours = (self.density(dim), self.multiple, self.boundary)
+        if (grid.density, grid.multiple, boundary) != ours:
+            raise ValueError(f"grid is {grid!r}, which is for another model than {self!r}.")
+        if ops.shape(grid.origin)[:-1] not in ((), tuple(batch)):
+            raise ValueError(
+                f"grid is for a batch of shape {ops.shape(grid.origin)[:-1]}, but the "
+                f"data has batch shape {tuple(batch)}."
+            )
+        return replace(grid, like=like)
+
+    def _fit(self, lower: np.ndarray, upper: np.ndarray) -> tuple[np.ndarray, Box]:
+        """Moves the tasks on top of each other, as far as the strides allow."""
+        occupied = lower <= upper
+        middle = np.where(occupied, lower, 0) / 2 + np.where(occupied, upper, 0) / 2
+        middles = middle[occupied.all(axis=-1)]
+        shared = np.median(middles, axis=0) if len(middles) else np.zeros(lower.shape[-1])
+        steps = np.round((middle - shared) / self.multiple) + np.round(shared / self.multiple)
+        origin = steps * self.multiple
+        return origin, cells_between(lower - origin, upper - origin, [0] * len(shared))
+
+    def _follow(self, extent: Extent, span: np.ndarray, density: np.ndarray) -> tuple[Array, Box]:
+        """Centres a window of a static size on each task."""
+        size = np.ceil(span * density) + self.multiple + 1
+        occupied = extent.lower <= extent.upper
+        middle = B.where(occupied, extent.lower / 2 + extent.upper / 2, 0)
+        start = middle * ops.match(middle, density) - ops.match(middle, (size - 1) / 2)
+        origin = B.round(start / self.multiple) * self.multiple
+        return origin, Box.of([int(n) for n in size])
+
+    def _centre_box(
+        self, lower: np.ndarray, upper: np.ndarray, density: np.ndarray
+    ) -> tuple[np.ndarray, Box]:
+        lower = lower.reshape(-1, len(density)).min(axis=0, initial=np.inf)
+        upper = upper.reshape(-1, len(density)).max(axis=0, initial=-np.inf)
+        lower, upper = (np.where(lower <= upper, end, 0) for end in (lower, upper))
+        needed = (upper - lower + 2 * self.margin) * density + 3
+        size = np.ceil(needed / self.multiple) * self.multiple
+        origin = np.round((lower - self.margin) * density - 1 - (size - needed) / 2)
+        return origin, Box.of([int(n) for n in size])
+
+    def _check_size(self, box: Box, batch: tuple[int, ...], density: np.ndarray) -> None:
+        cells = math.prod(batch) * math.prod(box.shape)
+        if cells > self.max_cells:
+            shape = " x ".join(f"{n:,}" for n in box.shape)
+            widths = " x ".join(f"{n / d:.4g}" for n, d in zip(box.shape, density, strict=True))
+            raise ValueError(
+                f"The grid would have {cells:,} cells ({shape} for each of "
+                f"{math.prod(batch)} tasks), but max_cells is {self.max_cells:,}. It spans "
+                f"{widths} units at points_per_unit={self.points_per_unit}. Rescale the "
+                "inputs, lower points_per_unit, use fewer tasks, or raise max_cells."
+            )
+
+
+_NO_STATIC_SIZE = {
+    "lattice": "In a compiled function the grid needs a static size. Pass span= (the "
+    "largest width of a task's inputs), bounds=(lower, upper), or a precomputed "
+    "grid=model.grid(xc, yc, xt).",
+    "box": "In a compiled function the grid needs a static size. A box cannot follow "
+    "the data with span=: pass bounds=(lower, upper), or grid=model.grid(xc, yc, xt).",
+}
+
+
+def _read_bounds(bounds: Any, dim: int | None) -> tuple[tuple[float, float], ...]:
+    ends = np.atleast_2d(np.asarray(bounds, float))
+    fits = ends.shape[1:] == (2,) and (dim is None or len(ends) in (1, dim))
+    if not (fits and np.isfinite(ends).all() and (ends[:, 0] < ends[:, 1]).all()):
+        raise ValueError(
+            f"bounds must be (lower, upper), or such a pair for each axis, not {bounds!r}."
+        )
+    return tuple((lower, upper) for lower, upper in ends.tolist())
+
+
+def _round_out(box: Box) -> Box:
+    """Widens a box to one of few sizes, by at most a quarter unless it is small."""
+    steps = [max(16, 2 ** (n.bit_length() - 4)) for n in box.shape]
+    return Box(
+        tuple(a // step * step for a, step in zip(box.start, steps, strict=True)),
+        tuple(-(-b // step) * step for b, step in zip(box.stop, steps, strict=True)),
+    )

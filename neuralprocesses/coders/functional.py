@@ -1,0 +1,116 @@
+"""Encodings that are functions on a lattice."""
+
+import functools
+import math
+from dataclasses import replace
+from typing import Any
+
+import lab as B
+import numpy as np
+
+from .. import ops
+from ..inputs.call import current_call
+from ..inputs.extent import Extent, alike, hull
+from ..inputs.masked import Masked
+from ..module import Module, as_module, walk
+from ..networks.field import GridModule
+from ..ops import Array
+from .code import STRUCTURAL, code, leaves
+from .density import DivideByDensity
+from .discretisation import HEADROOM, Discretisation
+from .lattice import TOLERANCE, Lattice, require
+from .setconv import SetConv
+
+CUT_OFF = 1e-5
+"""The weight at which a set convolution is cut off, over the ``epsilon`` of a division."""
+
+
+class FunctionalCoder(Module):
+    """Runs a coder with a grid in place of the targets, so that it encodes a function.
+
+    Args:
+        disc: Chooses the grid, around the context and the targets.
+        coder: Brings the context to the grid, usually with a :class:`SetConv`.
+
+    References:
+        Gordon et al. (2020), Convolutional Conditional Neural Processes.
+    """
+
+    def __init__(self, disc: Discretisation, coder: Any) -> None:
+        super().__init__()
+        if not isinstance(disc, Discretisation):
+            raise TypeError(f"disc must be a Discretisation, not {disc!r}.")
+        self.disc = disc
+        self.coder = as_module(coder)
+
+    def lattice(
+        self, xz: Any, z: Any, x: Any, headroom: float | None = None
+    ) -> tuple[Lattice, Any]:
+        """Chooses the grid for a context and targets, and checks that they fit it.
+
+        Args:
+            xz: Inputs of the context.
+            z: Values of the context.
+            x: Targets.
+            headroom: Make the grid for reuse in compiled functions, with room for length
+                scales of up to this many times their initial values.
+
+        Returns:
+            The grid, and ``z``. In a compiled function, using this ``z`` runs the checks.
+        """
+        call = current_call()
+        modules = list(walk(self.coder, skip=GridModule))
+        set_convs = [m for m in modules if isinstance(m, SetConv)]
+        epsilons = [m.epsilon for m in modules if isinstance(m, DivideByDensity)]
+        tolerance = min(TOLERANCE, CUT_OFF * min(epsilons, default=math.inf))
+        reach = SetConv.reach(tolerance)
+
+        sets = leaves(xz, z)
+        contexts = [call.extent(*pair) for pair in sets if pair[0] is not None]
+        extents = [*contexts, call.extent(x)]
+        first = sets[0][1].y if isinstance(sets[0][1], Masked) else sets[0][1]
+        zero = checked = ops.full(first, (), 0)
+        for extent in extents:
+            checked = self._check_resolution(checked, extent)
+
+        if call.grid is not None:
+            lattice = self.disc.reuse(call.grid, hull(extents), zero)
+        else:
+            room = headroom or HEADROOM
+            scales = [s.largest_scale(room, traced=bool(headroom)) for s in set_convs]
+            radius = max(scales, default=0) * reach
+            lattice = self.disc.cover(hull(extents), radius, zero, call, bool(headroom))
+            lattice = replace(lattice, headroom=room)
+
+        if lattice.window.domain:
+            checked = lattice.guard(checked, hull(extents), 0.0, lattice.window.box)
+        elif contexts and set_convs:
+            scale = functools.reduce(B.maximum, alike([s.current_scale() for s in set_convs]))
+            checked = lattice.guard(checked, hull(contexts), scale * reach, lattice.window.box)
+        if checked is not zero:
+            z = _depend_on(z, checked)
+        return replace(lattice, tolerance=tolerance), z
+
+    def _check_resolution(self, z: Array, extent: Extent) -> Array:
+        """Refuses inputs so large that they are rounded by half a cell or more."""
+        cell = 1 / np.array(self.disc.density(extent.lower.shape[-1]))
+        limit = ops.match(extent.lower, cell / (2 * np.finfo(extent.dtype).eps))
+        return require(
+            z,
+            ~B.any((extent.lower < -limit) | (extent.upper > limit)),
+            f"The inputs are so large that in {extent.dtype} neighbouring grid points cannot "
+            "be told apart. Subtract an origin from them, or give them as float64. Without "
+            "jax_enable_x64, jax.jit rounds its arguments to float32.",
+        )
+
+
+def _depend_on(z: Any, zero: Array) -> Any:
+    if isinstance(z, list):
+        return [_depend_on(item, zero) for item in z]
+    return Masked(z.y + zero, z.mask) if isinstance(z, Masked) else z + zero
+
+
+@code.dispatch(precedence=STRUCTURAL)
+def _code_functional(coder: FunctionalCoder, xz: Any, z: Any, x: Any) -> Any:
+    lattice, z = coder.lattice(xz, z, x)
+    return code(coder.coder, xz, z, lattice)

@@ -1,0 +1,130 @@
+"""A window on the regular grid on which a convolutional model works."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import lab as B
+import numpy as np
+
+from .. import ops
+from ..inputs.extent import Extent, alike
+from ..networks.window import Box, Window
+from ..ops import STATIC, Array
+
+TOLERANCE = 1e-7
+"""The weight below which a set convolution on a lattice is cut off, by default."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Lattice(ops.Structure):
+    """The inputs of an encoding on a lattice. It reads like a tuple of axes.
+
+    In task ``b``, cell ``i`` of an axis lies at ``(origin[b] + i) / density``. All tasks
+    share one window of cells, and each has its own origin.
+
+    Attributes:
+        origin: Whole numbers ``(*b, dim_x)``, in NumPy if known.
+        like: A scalar with the model's framework and device.
+        density: Cells for each unit of the inputs, for each axis.
+        multiple: A number that divides every origin, so that strides keep their phase.
+        window: The cells that the encoding has, and how it continues beyond them.
+        data: Cells that hold all points, also when the points are being traced.
+        headroom: The factor by which a traced length scale may exceed its initial value.
+        tolerance: The weight below which a set convolution onto the lattice is cut off.
+        wanted: The cells that will be read of the next coder's output, if known.
+    """
+
+    origin: Array
+    like: Array
+    density: tuple[float, ...] = field(metadata=STATIC)
+    multiple: int = field(metadata=STATIC)
+    window: Window = field(metadata=STATIC)
+    data: Box = field(metadata=STATIC)
+    headroom: float = field(metadata=STATIC)
+    tolerance: float = field(default=TOLERANCE, metadata=STATIC)
+    wanted: Box | None = field(default=None, metadata=STATIC)
+
+    def __len__(self) -> int:
+        return len(self.density)
+
+    def __getitem__(self, axis: int) -> Array:
+        start, size = self.window.box.start[axis], self.window.box.shape[axis]
+        origin = ops.convert(self.like, self.origin, ops.widest_float(self.like))
+        cells = origin[..., axis, None, None] + (start + ops.arange(origin, size))
+        return cells / self.density[axis]
+
+    def __iter__(self) -> Iterator[Array]:
+        return (self[axis] for axis in range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"<Lattice: cells={self.window.box.shape}, points_per_unit={self.density}>"
+
+    def with_window(self, window: Window) -> "Lattice":
+        """Returns another window on the same lattice."""
+        return replace(self, window=window, wanted=None)
+
+    def locate(self, x: Array, axis: int, box: Box) -> tuple[Array, Array]:
+        """Splits coordinates ``(*b, n)`` into a cell of a box and a fraction of a cell.
+
+        The origin comes off the whole part alone, and in the inputs' own precision. So
+        the fraction is the same in every window, however far away its origin is.
+        """
+        x, origin = alike([x, self.origin[..., axis, None]])
+        position = x * self.density[axis]
+        whole = ops.stop_gradient(B.floor(position))
+        # A masked point may lie anywhere.
+        cell = ops.clip(whole - origin - box.start[axis], -(2.0**29), 2.0**29)
+        return ops.convert(self.like, cell, "int32"), position - whole
+
+    def _ends(self, extent: Extent, radius: Array = 0.0) -> tuple[Array, Array]:
+        """Returns the ends of an extent in cells, after widening it by a radius."""
+        arrays = [extent.lower, extent.upper, self.origin, np.array(self.density)]
+        lower, upper, origin, density, radius = alike([*arrays, _as_array(radius)])
+        radius = radius * density
+        return lower * density - origin - radius, upper * density - origin + radius
+
+    def cells(self, extent: Extent) -> Box | None:
+        """Returns the cells around an extent, or ``None`` if it is being traced."""
+        lower, upper = self._ends(extent)
+        if not isinstance(lower, np.ndarray):
+            return None
+        return cells_between(lower, upper, self.data.start)
+
+    def radius_in_cells(self, radius: float) -> list[int]:
+        """Converts a distance to whole cells, for each axis."""
+        return [int(np.ceil(radius * density)) for density in self.density]
+
+    def guard(self, z: Array, extent: Extent, radius: Array, box: Box) -> Array:
+        """Returns ``z``, but fails unless all within a radius of an extent is in a box."""
+        lower, upper = self._ends(extent, radius)
+        inside = (lower >= ops.match(lower, box.start)) & (upper + 1 <= ops.match(upper, box.stop))
+        return require(
+            z,
+            B.all(inside),
+            "The inputs do not fit in the static grid, with the reach of the set "
+            "convolutions around them. Give a larger span= or bounds=, or a grid= for this "
+            "data and these weights. Or an input is NaN where it is not masked.",
+        )
+
+
+def _as_array(value: Array) -> Array:
+    return np.array(value) if isinstance(value, float) else value
+
+
+def cells_between(lower: np.ndarray, upper: np.ndarray, empty: Sequence[int]) -> Box:
+    """Returns the box around positions ``(*b, dim_x)``, or cell ``empty`` if none is finite."""
+    lower = lower.reshape(-1, len(empty)).min(axis=0, initial=np.inf)
+    upper = upper.reshape(-1, len(empty)).max(axis=0, initial=-np.inf)
+    if not np.all(lower <= upper):
+        lower = upper = np.array(empty)
+    return Box(tuple(map(int, np.floor(lower))), tuple(map(int, np.ceil(upper) + 1)))
+
+
+def require(z: Array, ok: Array, message: str) -> Array:
+    """Returns ``z``, but fails unless ``ok``: at once, or when a compiled function runs."""
+    value = ops.known(ok)
+    if value is None:
+        return ops.guard(z, ok, message)
+    if not value:
+        raise ValueError(message)
+    return z

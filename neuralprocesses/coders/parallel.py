@@ -1,0 +1,171 @@
+"""Coders that make several encodings out of one, and one out of several."""
+
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .. import ops
+from ..inputs import arguments
+from ..inputs.layout import channel_axis, channels, point_rank
+from ..inputs.masked import Masked, complete_points
+from ..module import Module, as_module
+from ..networks.field import Field
+from ..networks.window import Box, Window
+from ..ops import Array
+from .code import STRUCTURAL, code, leaves, unzip
+from .lattice import Lattice
+
+
+class Parallel(Module):
+    """Gives each coder its own encoding out of several, or all the same one.
+
+    Args:
+        elements: Coders, functions, or layers of the framework.
+    """
+
+    def __init__(self, *elements: Any) -> None:
+        super().__init__()
+        self.elements = tuple(map(as_module, elements))
+
+    def __getitem__(self, index: int) -> Any:
+        return self.elements[index]
+
+    def __iter__(self) -> Iterator[Module]:
+        return iter(self.elements)
+
+    def __len__(self) -> int:
+        return len(self.elements)
+
+
+@code.dispatch(precedence=STRUCTURAL)
+def _code_parallel(coder: Parallel, xz: Any, z: Any, x: Any) -> Any:
+    if not isinstance(z, list):
+        xz, z = [xz] * len(coder), [z] * len(coder)
+    if len(z) != len(coder):
+        raise ValueError(
+            f"A Parallel of {len(coder)} coders got {len(z)} encodings or context sets. "
+            f"To give every coder all of them, put Copy({len(coder)}) before it."
+        )
+    return unzip([code(*triple, x) for triple in zip(coder, xz, z, strict=True)])
+
+
+class Copy(Module):
+    """Repeats an encoding, or a whole list of them, for a :class:`Parallel`.
+
+    Args:
+        times: Number of copies.
+    """
+
+    def __init__(self, times: int = 2) -> None:
+        super().__init__()
+        self.times = arguments.count("times", times)
+
+
+@code.dispatch(precedence=STRUCTURAL)
+def _code_copy(coder: Copy, xz: Any, z: Any, x: Any) -> Any:
+    return [xz] * coder.times, [z] * coder.times
+
+
+class Splitter(Module):
+    """Splits the channels of an encoding into several encodings.
+
+    Args:
+        sizes: Number of channels of each.
+    """
+
+    def __init__(self, *sizes: int) -> None:
+        super().__init__()
+        self.sizes = arguments.each("sizes", sizes, arguments.count)
+
+
+@code.dispatch
+def _code_splitter(coder: Splitter, xz: Any, z: Any, x: Any) -> Any:
+    y = z.y if isinstance(z, Masked) else z
+    if (found := y.shape[channel_axis(xz)]) != sum(coder.sizes):
+        raise ValueError(f"{coder!r} takes {sum(coder.sizes)} channels, but got {found}.")
+
+    def part(start: int, stop: int) -> Any:
+        # A mask may have one channel for all.
+        return ops.map_arrays(
+            lambda a: channels(xz, a, start, stop) if a.shape[channel_axis(xz)] > 1 else a, z
+        )
+
+    edges = itertools.pairwise(itertools.accumulate(coder.sizes, initial=0))
+    return [xz] * len(coder.sizes), [part(*edge) for edge in edges]
+
+
+class Concatenate(Module):
+    """Joins the channels of encodings at the same inputs. A global one is repeated."""
+
+
+class Sum(Module):
+    """Adds encodings at the same inputs. A global one is repeated."""
+
+
+@code.dispatch(precedence=STRUCTURAL)
+def _code_join(coder: Concatenate | Sum, xz: Any, z: Any, x: Any) -> Any:
+    encodings = leaves(xz, z)
+    if len(encodings) == 1:
+        return encodings[0]
+    xz, values = _align(coder, encodings)
+    axis = channel_axis(xz)
+    masks = [complete_points(z, axis).mask for z in values if isinstance(z, Masked)]
+    arrays = _broadcast([z.y if isinstance(z, Masked) else z for z in values], axis)
+    if isinstance(coder, Concatenate):
+        z = ops.concat(arrays, axis)
+    elif len(widths := {array.shape[axis] for array in arrays}) > 1:
+        raise ValueError(f"Sum needs equal numbers of channels, but got {sorted(widths)}.")
+    else:
+        z = functools.reduce(operator.add, arrays)
+    return xz, Masked(z, functools.reduce(operator.and_, masks)) if masks else z
+
+
+def _align(coder: Module, encodings: list[tuple[Any, Any]]) -> tuple[Any, list[Any]]:
+    """Finds the inputs that encodings share, and gives all the same axes of points."""
+    inputs = [xz for xz, _ in encodings if xz is not None]
+    xz = inputs[0] if inputs else None
+    if isinstance(xz, Lattice) and all(getattr(i, "origin", None) is xz.origin for i in inputs):
+        xz = xz.with_window(_common_window([lattice.window for lattice in inputs]))
+
+    values, shapes = [], set()
+    for own, z in encodings:
+        if own is None:
+            z = ops.reshape(z, (*z.shape[:-1], *[1] * point_rank(xz)))
+        else:
+            if isinstance(own, Lattice) and own.origin is getattr(xz, "origin", None):
+                z = _move(z, own, xz.window)
+            shapes.add(ops.shape(z.y if isinstance(z, Masked) else z)[-point_rank(own) :])
+        values.append(z)
+    if len(shapes) > 1:
+        raise ValueError(
+            f"{type(coder).__name__} needs encodings at the same inputs, but their points "
+            f"have the shapes {sorted(shapes)}. Bring them together with a SetConv first."
+        )
+    return xz, values
+
+
+def _common_window(windows: list[Window]) -> Window:
+    if len(set(windows)) == 1 or not all(window.period for window in windows):
+        return windows[0]
+    period = math.lcm(*(window.period or 1 for window in windows))
+    varying = [window.box.grow(-(window.period or 1)) for window in windows]
+    return Window(functools.reduce(Box.union, varying).grow(period), period)
+
+
+def _move(z: Array, lattice: Lattice, window: Window) -> Array:
+    if lattice.window == window:
+        return z
+    batch = z.shape[: channel_axis(lattice)]
+    return Field.pack(z, lattice.window).crop(window).unpack(batch)
+
+
+def _broadcast(arrays: list[Array], axis: int) -> list[Array]:
+    """Broadcasts all axes but that of the channels."""
+    batch = np.broadcast_shapes(*(ops.shape(array)[:axis] for array in arrays))
+    points = np.broadcast_shapes(*(ops.shape(array)[axis + 1 :] for array in arrays))
+    return [ops.broadcast_to(array, (*batch, array.shape[axis], *points)) for array in arrays]

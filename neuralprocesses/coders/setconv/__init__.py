@@ -1,0 +1,5 @@
+"""The set convolution, and its dense and windowed ways of being computed."""
+
+from .coder import SetConv
+
+__all__ = ["SetConv"]

@@ -1,0 +1,185 @@
+"""The set convolution as a coder."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import lab as B
+import numpy as np
+
+from ... import ops
+from ...inputs import arguments
+from ...inputs.call import current_call
+from ...inputs.extent import alike
+from ...inputs.layout import channel_axis, coordinates, is_grid
+from ...inputs.masked import Masked
+from ...module import Module, Parameter
+from ...networks.field import Field
+from ...networks.window import Box, Window
+from ...ops import Array
+from ..code import cells_read, code
+from ..lattice import TOLERANCE, Lattice
+from . import dense, windowed
+from .axis import Axis, reach
+
+OFF_LATTICE_TOLERANCE = 1e-18
+"""Off a lattice a cut-off saves no work, so it only has to keep `exp` fast."""
+SLACK = 1.25
+"""The growth of a traced length scale for which one window around a point will do."""
+
+
+class SetConv(Module):
+    r"""Moves an encoding to the target inputs with a Gaussian kernel.
+
+    The output at :math:`x` is :math:`\sum_i z_i \exp(-|x - x_i|^2 / (2 s^2))`, over the
+    points that are not masked. Either side may be scattered or a grid. Onto or from a
+    lattice, the cost is linear in the number of points, at any scale :math:`s`.
+
+    Args:
+        scale: The initial length scale :math:`s`. The parameter is its logarithm.
+        dtype: Type of the parameter.
+        learnable: Whether the scale is a parameter.
+
+    References:
+        Gordon et al. (2020), Convolutional Conditional Neural Processes.
+    """
+
+    _shown = ("scale", "learnable")
+    reach = staticmethod(reach)
+
+    def __init__(self, scale: float, dtype: Any = None, learnable: bool = True) -> None:
+        super().__init__()
+        self.scale = arguments.positive("scale", scale)
+        self.learnable = bool(learnable)
+        if learnable:
+            self.log_scale: Array = Parameter((), centre=math.log(self.scale), dtype=dtype)
+
+    def current_scale(self) -> Array:
+        """Returns the length scale as a constant: in NumPy, unless it is being traced."""
+        if not self.learnable:
+            return np.array(self.scale)
+        value = current_call().known(self.log_scale)
+        if value is None:
+            return B.exp(ops.stop_gradient(self.log_scale))
+        if not np.isfinite(value):
+            raise ValueError(
+                f"The length scale of a SetConv is {np.exp(value)}: training has diverged."
+            )
+        return np.asarray(np.exp(value, dtype=float))
+
+    def largest_scale(self, headroom: float, traced: bool = False) -> float:
+        """Returns the length scale or, if it is or will be traced, a bound on it."""
+        scale = self.current_scale()
+        if not self.learnable or (isinstance(scale, np.ndarray) and not traced):
+            return float(scale)
+        return headroom * self.scale
+
+
+class _Pairing:
+    """Sets points against axes for one set convolution, with one flat batch axis."""
+
+    def __init__(self, coder: SetConv, like: Array, batch: tuple[int, ...]) -> None:
+        self.coder, self.batch = coder, batch
+        if coder.learnable:
+            self.scale = ops.match(like, B.exp(coder.log_scale))
+        else:
+            self.scale = ops.full(like, (), coder.scale)
+
+    def flat(self, x: Array) -> Array:
+        return ops.flatten(ops.broadcast_to(x, (*self.batch, x.shape[-1])), 0, -1)
+
+    def off_lattice(self, points: Array, nodes: Array) -> Axis:
+        points, nodes = alike([self.flat(points), self.flat(nodes)])
+        return Axis(points, None, nodes, self.scale, nodes.shape[-1], OFF_LATTICE_TOLERANCE)
+
+    def on_lattice(self, x: Array, lattice: Lattice, i: int, box: Box, tolerance: float) -> Axis:
+        cell, fraction = lattice.locate(x, i, box)
+        scale, blocks = self.coder.current_scale(), None
+        largest = self.coder.largest_scale(SLACK)
+        if not isinstance(scale, np.ndarray):
+            blocks = ops.cast(ops.clip(B.ceil(scale / largest), 1, None), "int32")
+        return Axis(
+            self.flat(cell),
+            self.flat(ops.match(self.scale, fraction)),
+            None,
+            self.scale * lattice.density[i],
+            box.shape[i],
+            tolerance,
+            math.ceil(2 * reach(tolerance) * largest * lattice.density[i]),
+            blocks,
+        )
+
+
+@code.dispatch
+def _code_set_conv(coder: SetConv, xz: Any, z: Any, x: Any) -> Any:
+    if xz is None:
+        raise ValueError("A SetConv needs an encoding at inputs, but got a global one.")
+    if isinstance(z, Masked):
+        z = B.where(ops.convert(z.y, z.mask, "bool"), z.y, 0)
+    axis = channel_axis(xz)
+    ends = [[e.origin] if isinstance(e, Lattice) else coordinates(e) for e in (xz, x)]
+    batch = np.broadcast_shapes(ops.shape(z)[:axis], *(a.shape[:-1] for e in ends for a in e))
+    z = ops.broadcast_to(z, (*batch, *z.shape[axis:]))
+    pairing = _Pairing(coder, z, batch)
+    sources, targets = ends
+
+    if isinstance(xz, Lattice):
+        box = cells_read(coder, xz, x, None)
+        values = Field.pack(z, xz.window).take(box)
+        if not xz.window.domain:
+            radius = coder.current_scale() * reach(TOLERANCE)
+            values = xz.guard(values, current_call().extent(x), radius, box)
+        if isinstance(x, Lattice):  # Beyond its window, the result is not constant.
+            targets = coordinates(x)
+            x = x.with_window(Window(x.window.box, domain=x.window.domain))
+        axes = [pairing.on_lattice(t, xz, i, box, TOLERANCE) for i, t in _each(targets, xz)]
+    else:
+        values = ops.flatten(ops.move_axis(z, axis, -1), 0, axis)
+        if isinstance(x, Lattice):
+            box = x.window.box
+            axes = [pairing.on_lattice(s, x, i, box, x.tolerance) for i, s in _each(sources, x)]
+        else:
+            pairs = [(s, targets[i]) for i, s in _each(sources, targets)]
+            axes = [pairing.off_lattice(*(p if is_grid(x) else p[::-1])) for p in pairs]
+
+    onto = is_grid(x) and not isinstance(xz, Lattice)
+    if is_grid(xz) and is_grid(x):
+        values = _along_each_axis(axes, values, onto)
+    elif is_grid(xz) or is_grid(x):
+        values = _transfer(axes, values, onto)
+    else:
+        values = dense.between_points(axes, values)
+    values = ops.reshape(values, (*batch, *values.shape[1:]))
+    return x, ops.move_axis(values, -1, len(batch))
+
+
+def _each(coordinates: Sequence[Array], other: Any) -> Any:
+    if len(coordinates) != len(other):
+        raise ValueError(
+            f"A SetConv got inputs with {len(coordinates)} and with {len(other)} coordinates."
+        )
+    return enumerate(coordinates)
+
+
+def _transfer(axes: Sequence[Axis], values: Array, onto: bool) -> Array:
+    """Moves values onto a grid or off it, in the way that costs least."""
+    method: Any = dense
+    if axes[0].width is not None:
+        method = min(dense, windowed, key=lambda m: m.cost(axes, values.shape[-1]))
+    return method.to_grid(axes, values) if onto else method.from_grid(axes, values)
+
+
+def _along_each_axis(axes: Sequence[Axis], values: Array, onto: bool) -> Array:
+    """Moves values from one grid to another, with the other axes as channels."""
+    for i, axis in enumerate(axes, 1):
+        lines = ops.move_axis(values, i, 1)
+        moved = _transfer([axis], ops.flatten(lines, 2), onto)
+        values = ops.move_axis(ops.reshape(moved, (*moved.shape[:2], *lines.shape[2:])), 1, i)
+    return values
+
+
+@cells_read.dispatch
+def _cells_read_by_set_conv(coder: SetConv, xz: Any, x: Any, wanted: Any) -> Any:
+    radius = coder.largest_scale(xz.headroom) * reach(TOLERANCE)
+    box = (xz.cells(current_call().extent(x)) or xz.data).grow(xz.radius_in_cells(radius))
+    return box.clamp(xz.window.domain) if xz.window.domain else box

@@ -1,0 +1,1 @@
+"""Predictions: plain values with no parameters."""

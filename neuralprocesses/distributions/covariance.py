@@ -1,0 +1,193 @@
+r"""Covariances of the form :math:`K + D`, with :math:`D` diagonal, and their inverses.
+
+A :class:`Covariance` is the noiseless part :math:`K`. Adding noise gives a
+:class:`Factorised`, which has all that densities, entropies and divergences need.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import lab as B
+import numpy as np
+
+from .. import ops
+from ..ops import Array
+
+
+class Factorised(ABC):
+    r"""A positive definite matrix :math:`\Sigma`, ready for solving.
+
+    Attributes:
+        logdet: :math:`\log\det\Sigma`, ``(*b,)``.
+    """
+
+    logdet: Array
+
+    @abstractmethod
+    def quadratic(self, m: Array) -> Array:
+        r"""Computes :math:`\mathrm{tr}(M^\top \Sigma^{-1} M)` for ``(*b, n, k)``."""
+
+    @abstractmethod
+    def inverse_diagonal(self) -> Array:
+        r"""Computes the diagonal of :math:`\Sigma^{-1}`, ``(*b, n)``."""
+
+
+class Diagonal(Factorised):
+    """Noise alone."""
+
+    def __init__(self, noise: Array) -> None:
+        self.noise = noise
+        self.logdet = B.sum(B.log(noise), axis=-1)
+
+    def quadratic(self, m: Array) -> Array:
+        return B.sum(B.sum(m * m, axis=-1) / self.noise, axis=-1)
+
+    def inverse_diagonal(self) -> Array:
+        return 1 / self.noise
+
+
+class Triangular(Factorised):
+    r""":math:`L L^\top`, for a lower triangular :math:`L`."""
+
+    def __init__(self, lower: Array) -> None:
+        self.lower = lower
+        self.logdet = 2 * B.sum(B.log(B.abs(B.diag_extract(lower))), axis=-1)
+
+    def solve(self, m: Array, transposed: bool = False) -> Array:
+        r"""Computes :math:`L^{-1} M` or :math:`L^{-\top} M`."""
+        batch = np.broadcast_shapes(ops.shape(self.lower)[:-2], ops.shape(m)[:-2])
+        lower, m = (ops.broadcast_to(a, (*batch, *a.shape[-2:])) for a in (self.lower, m))
+        return ops.solve_triangular(lower, m, transposed)
+
+    def quadratic(self, m: Array) -> Array:
+        return _sum_of_squares(self.solve(m))
+
+    def inverse_diagonal(self) -> Array:
+        inverse = self.solve(ops.eye(self.lower, self.lower.shape[-1]))
+        return B.sum(inverse * inverse, axis=-2)
+
+
+class Woodbury(Factorised):
+    r""":math:`F F^\top + D`, at a cost of :math:`O(n r^2)`.
+
+    With :math:`W = D^{-1/2} F` and :math:`e = D^{-1/2} m`, the quadratic form is
+    :math:`\min_u |e - W u|^2 + |u|^2`. Evaluated so, it is a sum of positive terms, and
+    an error in :math:`u` counts only to second order. The usual formula subtracts two
+    numbers that grow as the noise shrinks.
+    """
+
+    def __init__(self, factor: Array, noise: Array) -> None:
+        self.noise = noise
+        self.scale = noise[..., None] ** -0.5
+        self.whitened = factor * self.scale
+        self.inner = _factorise_gram(self.whitened)
+        self.logdet = Diagonal(noise).logdet + self.inner.logdet
+
+    def quadratic(self, m: Array) -> Array:
+        e = m * self.scale
+        u = self._solve_inner(ops.matmul(ops.transpose(self.whitened), e))
+        residual = e - ops.matmul(self.whitened, u)
+        if ops.dtype_of(m) != "float64":  # One step of iterative refinement.
+            step = self._solve_inner(ops.matmul(ops.transpose(self.whitened), residual) - u)
+            u, residual = u + step, residual - ops.matmul(self.whitened, step)
+        return _sum_of_squares(residual) + _sum_of_squares(u)
+
+    def _solve_inner(self, m: Array) -> Array:
+        return self.inner.solve(self.inner.solve(m), transposed=True)
+
+    def inverse_diagonal(self) -> Array:
+        projected = self.inner.solve(ops.transpose(self.whitened))
+        return (1 - B.sum(projected * projected, axis=-2)) / self.noise
+
+
+def _sum_of_squares(m: Array) -> Array:
+    return B.sum(ops.flatten(m * m, -2), axis=-1)
+
+
+def _factorise_gram(a: Array, diagonal: Array = None) -> Triangular:
+    r"""Factorises :math:`A^\top A + D`, where :math:`D` is by default the identity."""
+    eye = ops.eye(a, a.shape[-1])
+    if ops.dtype_of(a) == "float64":
+        added = eye if diagonal is None else eye * diagonal[..., None]
+        return Triangular(ops.cholesky(ops.matmul(ops.transpose(a), a) + added))
+    # In float32, the product would round a small D away. QR never forms it.
+    root = eye if diagonal is None else eye * B.sqrt(diagonal)[..., None]
+    root = ops.broadcast_to(root, (*a.shape[:-2], *eye.shape))
+    return Triangular(ops.transpose(ops.qr_triangle(B.concat(a, root, axis=-2))))
+
+
+class Covariance(ops.Structure, ABC):
+    """A positive semi-definite matrix ``(*b, n, n)``."""
+
+    @abstractmethod
+    def diagonal(self) -> Array:
+        """Returns the diagonal, ``(*b, n)``."""
+
+    @abstractmethod
+    def dense(self) -> Array:
+        """Returns the whole matrix."""
+
+    @abstractmethod
+    def root(self) -> Array:
+        r"""Returns an :math:`R`, ``(*b, n, k)``, such that the matrix is :math:`R R^\top`."""
+
+    @abstractmethod
+    def keep(self, mask: Array) -> "Covariance":
+        """Zeroes the rows and columns where a mask ``(*b, n)`` is false."""
+
+    @abstractmethod
+    def factorise(self, noise: Array) -> Factorised:
+        """Adds noise ``(*b, n)`` to the diagonal."""
+
+
+@dataclass(frozen=True, eq=False)
+class LowRank(Covariance):
+    r""":math:`F F^\top`, for a factor ``(*b, n, r)``."""
+
+    factor: Array
+
+    def diagonal(self) -> Array:
+        return B.sum(self.factor * self.factor, axis=-1)
+
+    def dense(self) -> Array:
+        return ops.matmul(self.factor, ops.transpose(self.factor))
+
+    def root(self) -> Array:
+        return self.factor
+
+    def keep(self, mask: Array) -> "LowRank":
+        return LowRank(B.where(mask[..., None], self.factor, 0))
+
+    def factorise(self, noise: Array) -> Factorised:
+        n, rank = self.factor.shape[-2:]
+        if n > 2 * rank:
+            return Woodbury(self.factor, noise)
+        return _factorise_gram(ops.transpose(self.factor), noise)
+
+
+@dataclass(frozen=True, eq=False)
+class Dense(Covariance):
+    """A matrix ``(*b, n, n)`` with no structure."""
+
+    matrix: Array
+
+    def diagonal(self) -> Array:
+        return B.diag_extract(self.matrix)
+
+    def dense(self) -> Array:
+        return self.matrix
+
+    def root(self) -> Array:
+        # The matrix may be singular, and then rounding has made it slightly indefinite.
+        wide = Dense(ops.cast(self.matrix, ops.widest_float(self.matrix)))
+        precision = np.finfo(ops.dtype_of(self.matrix))
+        diagonal = ops.stop_gradient(wide.diagonal())
+        jitter = diagonal.shape[-1] * float(precision.eps) * diagonal + float(precision.tiny)
+        return ops.match(self.matrix, wide.factorise(jitter).lower)
+
+    def keep(self, mask: Array) -> "Dense":
+        return Dense(B.where(mask[..., None] & mask[..., None, :], self.matrix, 0))
+
+    def factorise(self, noise: Array) -> Triangular:
+        eye = ops.eye(noise, noise.shape[-1])
+        return Triangular(ops.cholesky(self.matrix + eye * noise[..., None]))

@@ -1,0 +1,207 @@
+"""Gaussian predictions."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import lab as B
+import numpy as np
+
+from .. import ops
+from ..inputs import arguments
+from ..inputs.conversion import as_array, is_native
+from ..inputs.masked import Masked
+from ..ops import Array, State
+from .base import Distribution
+from .covariance import Covariance, Dense, Diagonal, Factorised, LowRank
+
+LOG_2_PI = math.log(2 * math.pi)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MultiOutputNormal(Distribution):
+    r"""The Gaussian :math:`\mathcal{N}(m, K + D)` over all channels and points of a task.
+
+    :math:`K` is the covariance of the function: zero, of low rank, or dense. :math:`D`
+    is the diagonal covariance of the noise. Make one with :meth:`diagonal`,
+    :meth:`lowrank` or :meth:`dense`, whose arrays are flat over the ``N`` values of a task.
+    """
+
+    _mean: Array
+    _var: Covariance | None
+    _noise: Array | None
+    shape: tuple[int, ...] = field(metadata=ops.STATIC)
+
+    @classmethod
+    def diagonal(cls, mean: Array, noise: Array, shape: Sequence[int]) -> Self:
+        """Makes independent values, from means and variances ``(*b, N)``."""
+        return cls._checked(mean, noise, shape)
+
+    @classmethod
+    def lowrank(cls, mean: Array, var_factor: Array, noise: Array, shape: Sequence[int]) -> Self:
+        r"""Makes :math:`K = F F^\top`, from a factor ``(*b, N, r)``."""
+        return cls._checked(mean, noise, shape, var_factor=var_factor)
+
+    @classmethod
+    def dense(cls, mean: Array, var: Array, noise: Array, shape: Sequence[int]) -> Self:
+        """Makes any :math:`K`, from a positive semi-definite matrix ``(*b, N, N)``."""
+        return cls._checked(mean, noise, shape, var=var)
+
+    @classmethod
+    def _checked(cls, mean: Array, noise: Array, shape: Sequence[int], **var: Array) -> Self:
+        shape = tuple(int(n) for n in shape)
+        n = math.prod(shape)
+        arrays = {"mean": mean, "noise": noise, **var}
+        tails = {"mean": (n,), "noise": (n,), "var": (n, n)}
+        tails["var_factor"] = (n, *ops.shape(arrays.get("var_factor", mean))[-1:])
+        for name, array in arrays.items():
+            if ops.shape(array)[-len(tails[name]) :] != tails[name]:
+                raise ValueError(
+                    f"{name} has shape {ops.shape(array)}, but for values of shape "
+                    f"{shape} it must end in {tails[name]}."
+                )
+        batch = np.broadcast_shapes(
+            *(ops.shape(a)[: -len(tails[name])] for name, a in arrays.items())
+        )
+        like = next(filter(is_native, arrays.values()), mean)
+        mean, noise, *matrix = (
+            ops.broadcast_to(ops.match(like, array), (*batch, *tails[name]))
+            for name, array in arrays.items()
+        )
+        kind = Dense if "var" in var else LowRank
+        return cls(mean, kind(*matrix) if var else None, noise, shape)
+
+    def _unflatten(self, flat: Array) -> Array:
+        return ops.reshape(flat, (*flat.shape[:-1], *self.shape))
+
+    @property
+    def mean(self) -> Array:
+        return self._unflatten(self._mean)
+
+    @property
+    def var(self) -> Array:
+        if self._var is None:
+            return self._unflatten(self._noise_or_zero())
+        return self._unflatten(self._var.diagonal() + self._noise_or_zero())
+
+    @property
+    def covariance(self) -> Array:
+        """The whole covariance matrix, noise included, ``(*b, N, N)``."""
+        noise = self._noise_or_zero()
+        matrix = ops.eye(noise, noise.shape[-1]) * noise[..., None]
+        return matrix if self._var is None else matrix + self._var.dense()
+
+    @property
+    def noiseless(self) -> Self:
+        """The distribution of the function, without the noise of observations."""
+        return replace(self, _noise=None)
+
+    def with_noise(self, variance: float) -> Self:
+        """Replaces the variance of the noise by a constant."""
+        variance = arguments.positive("The variance of the noise", variance)
+        return replace(self, _noise=ops.full(self._mean, self._mean.shape, variance))
+
+    def _noise_or_zero(self) -> Array:
+        if self._noise is None:
+            return ops.full(self._mean, self._mean.shape, 0)
+        return self._noise
+
+    def _precise(self) -> Self:
+        """Moves to float64, if the device has it and there is a matrix to factorise."""
+        return self if self._var is None else self.astype(ops.widest_float(self._mean))
+
+    def _factorise(self, observed: Array = None) -> Factorised:
+        """Factorises the covariance, with a standard normal in place of a missing value."""
+        var, noise, n = self._var, self._noise_or_zero(), self._mean.shape[-1]
+        singular = var is None or (isinstance(var, LowRank) and var.factor.shape[-1] < n)
+        if self._noise is None and singular:
+            raise ValueError(
+                "Without noise, this prediction has a singular covariance, and so no "
+                "density. Use the prediction itself, or its with_noise(variance)."
+            )
+        if observed is not None:
+            var, noise = var and var.keep(observed), B.where(observed, noise, 1)
+        return Diagonal(noise) if var is None or n == 0 else var.factorise(noise)
+
+    def log_density(self, y: Masked) -> Array:
+        precise = self._precise()
+        observed = ops.flatten(y.mask, -len(self.shape))
+        error = ops.match(precise._mean, ops.flatten(y.y, -len(self.shape))) - precise._mean
+        error = B.where(observed, error, 0)
+        covariance = precise._factorise(observed)
+        count = B.sum(ops.match(error, observed), axis=-1)
+        total = covariance.quadratic(error[..., None]) + covariance.logdet
+        return ops.match(self._mean, -0.5 * (total + LOG_2_PI * count))
+
+    def draw(self, state: State | None, shape: tuple[int, ...]) -> tuple[Any, Array]:
+        sizes = ops.shape(self._mean)
+        count = math.prod(shape)
+        sample = ops.broadcast_to(self._mean, (count, *sizes))
+        if self._var is not None and sizes[-1] > 0:
+            root = self._var.root()
+            state, weights = ops.randn(root, state, (*sizes[:-1], root.shape[-1], count))
+            sample = sample + ops.move_axis(ops.matmul(root, weights), -1, 0)
+        if self._noise is not None:
+            state, noise = ops.randn(self._mean, state, (count, *sizes))
+            sample = sample + B.sqrt(self._noise) * noise
+        return state, ops.reshape(sample, (*shape, *sizes[:-1], *self.shape))
+
+    def entropy(self) -> Array:
+        """Computes the joint differential entropy of each task, ``(*b,)``."""
+        logdet = self._precise()._factorise().logdet
+        return ops.match(self._mean, 0.5 * (logdet + self._mean.shape[-1] * (1 + LOG_2_PI)))
+
+    def kl(self, other: "MultiOutputNormal") -> Array:
+        r"""Computes :math:`\mathrm{KL}(\text{self} \,\|\, \text{other})`, ``(*b,)``."""
+        if not isinstance(other, MultiOutputNormal) or other.shape != self.shape:
+            raise ValueError(f"other must be a Gaussian like {self!r}, but is {other!r}.")
+        p, q = (d.astype(ops.widest_float(self._mean)) for d in (self, other))
+        own, theirs = p._factorise(), q._factorise()
+        trace, size = p._trace(theirs), self._mean.shape[-1]
+        if ops.dtype_of(trace) != "float64" and p._var is not None:
+            # The same number in exact arithmetic. Here its rounding errors cancel those
+            # of the trace when the two are close, which is when they would matter.
+            size = p._trace(own)
+        shift = theirs.quadratic((p._mean - q._mean)[..., None])
+        total = (trace - size) + (theirs.logdet - own.logdet) + shift
+        return ops.match(self._mean, 0.5 * total)
+
+    def _trace(self, other: Factorised) -> Array:
+        """Computes the trace of this covariance times the inverse of another."""
+        noise = self._noise_or_zero()
+        if isinstance(self._var, Dense) and noise.shape[-1] > 0:
+            return other.quadratic(self._var.factorise(noise).lower)
+        trace = B.sum(noise * other.inverse_diagonal(), axis=-1)
+        return trace + other.quadratic(self._var.root()) if self._var else trace
+
+    def cdf(self, y: Array | float) -> Array:
+        """Computes the probability that each value, on its own, is at most ``y``."""
+        error, sd = self._broadcastable(y, "y") - self.mean, B.sqrt(self.var)
+        certain = sd == 0
+        p = ops.normal_cdf(error / B.where(certain, 1, sd))
+        return B.where(certain & ~B.isnan(error), ops.match(p, error >= 0), p)
+
+    def quantile(self, p: Array | float) -> Array:
+        """Computes the ``p``-quantile of each value on its own. The median is at 0.5."""
+        p, sd = self._broadcastable(p, "p"), B.sqrt(self.var)
+        if ops.known(B.any((p < 0) | (p > 1))):
+            raise ValueError("p must lie between 0 and 1: for 95%, pass 0.95.")
+        return self.mean + B.where(sd == 0, 0, ops.normal_quantile(p)) * sd
+
+    def _broadcastable(self, value: Any, name: str) -> Array:
+        value = ops.match(self._mean, as_array(self._mean, value, name))
+        found, expected = ops.shape(value), ops.shape(self.mean)
+        shared = list(zip(found[::-1], expected[::-1], strict=False))
+        rank = len(self.shape)
+        if any(n not in (1, m) and (i < rank or m != 1) for i, (n, m) in enumerate(shared)):
+            raise ValueError(
+                f"{name} has shape {found}, which does not broadcast to the shape of the "
+                f"prediction, {expected}. Arrays are (batch, channels, points)."
+            )
+        return value
+
+    def __repr__(self) -> str:
+        kind = "diagonal" if self._var is None else type(self._var).__name__.lower()
+        batch = ops.shape(self._mean)[:-1]
+        return f"<MultiOutputNormal: {kind}, batch={batch}, shape={self.shape}>"

@@ -1,0 +1,1 @@
+"""Users' data and arguments: checked, masked and merged."""

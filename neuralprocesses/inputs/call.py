@@ -1,0 +1,70 @@
+"""What the coders may know about the call of a model that they are part of.
+
+Only a few coders need any of it, so it stays out of the signature of ``code``.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .. import ops
+from ..ops import Array
+from .extent import Extent, measure, observed_points
+from .layout import Inputs
+from .masked import Masked
+
+
+@dataclass
+class Call:
+    """The options of one call, and what has been fetched from the device for it.
+
+    The tables are keyed on identity, and hold on to their keys.
+    """
+
+    aux_t: Array = None
+    span: Any = None
+    bounds: Any = None
+    grid: Any = None
+    extents: dict[tuple[int, int], tuple[Extent, Any]] = field(default_factory=dict)
+    values: dict[int, tuple[np.ndarray | None, Array]] = field(default_factory=dict)
+
+    def note_extent(self, x: Inputs, z: Any, extent: Extent) -> None:
+        """Records the extent of a context set, or of targets if ``z`` is ``None``."""
+        self.extents[id(x), id(z)] = extent, (x, z)
+
+    def extent(self, x: Inputs, z: Any = None) -> Extent:
+        """Returns the extent of a context set, or of targets if ``z`` is ``None``."""
+        if (id(x), id(z)) not in self.extents:
+            masks = None
+            if isinstance(z, Masked):
+                masks = observed_points(x, ops.cast(z.mask, "bool"))
+            extent = measure(x, masks)
+            self.note_extent(x, z, extent.with_values(*ops.fetch(extent[0], extent[:2])))
+        return self.extents[id(x), id(z)][0]
+
+    def known(self, array: Array) -> np.ndarray | None:
+        """Returns the value of a small array, or ``None`` while it is being traced."""
+        if id(array) not in self.values:
+            self.values[id(array)] = ops.known(array), array
+        return self.values[id(array)][0]
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Makes this the current call."""
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
+
+
+_current: ContextVar[Call | None] = ContextVar("call", default=None)
+
+
+def current_call() -> Call:
+    """Returns the running call, or one with no options when no model is running."""
+    return _current.get() or Call()

@@ -1,0 +1,159 @@
+"""The primitives for JAX."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import jax.scipy.special
+import lab as B
+import lab.jax
+import numpy as np
+from jax import lax
+
+from .. import ops
+from ..ops import Array
+
+implements = ops.implementer(B.JAXNumeric)
+
+implements(ops.convert)(lambda like, value, dtype: jnp.asarray(value, dtype))
+implements(ops.widest_float)(lambda like: jax.dtypes.canonicalize_dtype(float).name)
+implements(ops.stop_gradient)(lax.stop_gradient)
+implements(ops.full)(lambda like, shape, value: jnp.full(shape, value, like.dtype))
+implements(ops.arange)(lambda like, n: jnp.arange(n, dtype=like.dtype))
+implements(ops.take)(functools.partial(jnp.take, mode="clip"))
+implements(ops.clip)(jnp.clip)
+implements(ops.normal_cdf)(jax.jit(jax.scipy.special.ndtr))
+implements(ops.normal_quantile)(jax.jit(jax.scipy.special.ndtri))
+implements(ops.linear)(jax.jit(lambda x, weight, bias: jnp.inner(x, weight) + _row(bias, x)))
+implements(ops.matmul)(functools.partial(jnp.matmul, precision="highest"))
+implements(ops.cholesky)(jnp.linalg.cholesky)
+implements(ops.qr_triangle)(functools.partial(jnp.linalg.qr, mode="r"))
+implements(ops.conv_transpose)(jax.jit(ops.conv_transpose_by_phase, static_argnums=(3, 4)))
+
+
+@ops.register_structures
+def _register(kind: type[ops.Structure]) -> None:
+    jax.tree_util.register_pytree_node(kind, lambda s: s.split()[::-1], kind.join)
+
+
+def _row(bias: Array, x: Array) -> Array:
+    return lax.expand_dims(bias, range(x.ndim - 1))
+
+
+@implements(ops.fetch)
+def _fetch(like: Array, arrays: Sequence[Array]) -> list[np.ndarray | None]:
+    # Under `jax.grad` alone, a tracer still knows its value.
+    values = [a.to_concrete_value() if isinstance(a, jax.core.Tracer) else a for a in arrays]
+    return jax.device_get(values)
+
+
+@implements(ops.guard)
+def _guard(x: Array, ok: Array, message: str) -> Array:
+    def check(ok: np.ndarray) -> np.ndarray:
+        if not np.all(ok):  # Under `vmap`, both branches of a condition run.
+            raise ValueError(message)
+        return ok
+
+    def report(ok: Array) -> Array:
+        result = jax.ShapeDtypeStruct((), bool)
+        return jax.pure_callback(check, result, ok, vmap_method="expand_dims")
+
+    return jnp.where(lax.cond(ok, lambda ok: ok, report, ok), x, jnp.nan)
+
+
+@implements(ops.sum_over)
+def _sum_over(count: Array, term: Callable[..., Array], *args: Array) -> Array:
+    # JAX cannot reverse a loop of unknown length, but the gradient of a sum is a sum.
+    def accumulate(count: Array, f: Callable[[Array], Any]) -> Any:
+        zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(f, count))
+        return lax.fori_loop(0, count, lambda i, total: jax.tree.map(jnp.add, total, f(i)), zero)
+
+    @jax.custom_vjp
+    def total(count: Array, args: tuple[Array, ...]) -> Array:
+        return accumulate(count, lambda i: term(i, *args))
+
+    def backward(inputs: Any, cotangent: Array) -> Any:
+        count, args = inputs
+
+        def gradient(i: Array) -> Any:
+            parts = jax.vjp(functools.partial(term, i), *args)[1](cotangent)
+            return jax.tree.map(lambda p: None if p.dtype == jax.dtypes.float0 else p, parts)
+
+        return None, accumulate(count, gradient)
+
+    total.defvjp(lambda *inputs: (total(*inputs), inputs), backward)
+    return total(count, args)
+
+
+@implements(ops.pad)
+def _pad(x: Array, widths: Sequence[tuple[int, int]]) -> Array:
+    return jnp.pad(x, [(0, 0)] * (x.ndim - len(widths)) + list(widths))
+
+
+@implements(ops.gather_sum)
+@jax.jit
+def _gather_sum(table: Array, index: Array, weight: Array) -> Array:
+    rows = table.at[index].get(mode="promise_in_bounds")
+    return jnp.sum(weight[:, :, None] * rows, axis=1)
+
+
+@implements(ops.scatter_sum)
+@jax.jit
+def _scatter_sum(table: Array, index: Array, weight: Array, values: Array) -> Array:
+    updates = weight[:, :, None] * values[:, None]
+    return table.at[index].add(updates, mode="promise_in_bounds")
+
+
+@implements(ops.activate)
+def _activate(x: Array, name: str) -> Array:
+    return jax.nn.gelu(x, approximate=False) if name == "gelu" else getattr(jax.nn, name)(x)
+
+
+@implements(ops.conv)
+@functools.partial(jax.jit, static_argnums=(3, 4))
+def _conv(x: Array, weight: Array, bias: Array, stride: int, groups: int) -> Array:
+    axes = "XYZ"[: x.ndim - 2]
+    z = lax.conv_general_dilated(
+        x,
+        weight,
+        (stride,) * len(axes),
+        "VALID",
+        dimension_numbers=(f"N{axes}C", f"OI{axes}", f"N{axes}C"),
+        feature_group_count=groups,
+    )
+    return z + _row(bias, z)
+
+
+@implements(ops.solve_triangular)
+def _solve_triangular(lower: Array, b: Array, transposed: bool) -> Array:
+    return lax.linalg.triangular_solve(lower, b, left_side=True, lower=True, transpose_a=transposed)
+
+
+@implements(ops.is_random_state)
+def _is_random_state(value: Array) -> bool:
+    typed = jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+    return typed or (value.dtype == jnp.uint32 and value.ndim == 1)
+
+
+ops.implement(ops.is_random_state, type(jax.random.key(0)), _is_random_state)
+
+
+def next_global_key() -> Array:
+    """Splits a key off the global one, which ``B.set_random_seed`` sets."""
+    state, key = jax.random.split(B.global_random_state(jnp.float32))
+    if isinstance(state, jax.core.Tracer):
+        raise ValueError(
+            "Random numbers under jax.jit need a key, or every call would get the same "
+            "ones. Pass it first, as in `key, y = dist.sample(key)`, and build models "
+            "outside jax.jit."
+        )
+    B.set_global_random_state(state)
+    return key
+
+
+@implements(ops.randn)
+def _randn(like: Array, state: Array | None, shape: Sequence[int]) -> tuple[Any, Array]:
+    state, key = (None, next_global_key()) if state is None else jax.random.split(state)
+    return state, jax.random.normal(key, tuple(shape), like.dtype)

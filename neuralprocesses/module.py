@@ -1,0 +1,219 @@
+"""Layers that are written once, with no framework in them."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from . import ops
+from .ops import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter:
+    """A parameter that does not exist yet. A backend's module turns it into an array.
+
+    Args:
+        shape: Shape of the array.
+        bound: Entries start uniformly distributed on ``centre +- bound``.
+        centre: Mean of the initial entries.
+        dtype: Data type of any framework. By default the backend's own default.
+    """
+
+    shape: tuple[int, ...]
+    bound: float = 0.0
+    centre: float = 0.0
+    dtype: Any = None
+
+
+class Module:
+    """A layer or coder for every backend.
+
+    A subclass assigns :class:`Parameter` objects and other modules to attributes, and
+    defines ``forward`` or a method of :func:`code`. It is a blueprint until it becomes
+    part of a backend's module, which makes it a native module with real parameters.
+
+    Attributes:
+        pointwise: Whether the output at a point depends only on the input there.
+            Saying so lets a convolutional network ahead of it skip unwanted cells.
+    """
+
+    pointwise: ClassVar[bool] = False
+    _shown: ClassVar[tuple[str, ...] | None] = None  # For `repr`; by default, all.
+    _parts: tuple[str, ...] = ()  # The attributes that hold modules or parameters.
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if any(isinstance(p, Parameter) for p in named_parameters(self).values()):
+            raise TypeError(
+                f"This {type(self).__name__} belongs to no backend, so it has no weights "
+                "yet. Build it from neuralprocesses.torch, .tensorflow or .jax, or put "
+                "it in a Chain or Model from there."
+            )
+        return self.forward(*args, **kwargs)
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Maps an encoding to a new one."""
+        raise TypeError(
+            f"{type(self).__name__} cannot be called on an array alone. "
+            "Use code(coder, xz, z, x), or put it in a Model."
+        )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name not in self._parts and self._is_part(value):
+            vars(self)["_parts"] = (*self._parts, name)
+
+    @classmethod
+    def _is_part(cls, value: Any) -> bool:
+        if isinstance(value, tuple | list):
+            return any(cls._is_part(item) for item in value)
+        return isinstance(value, Module | Parameter)
+
+    def _parameters_of(self, part: Any) -> Iterator[tuple[str, Array]]:
+        """Lists the parameters in a part that is no module of ours, with their paths."""
+        yield "", part
+
+    def _assign(self, path: str, value: Array) -> None:
+        """Overwrites the parameter at a path."""
+        raise TypeError(f"This {type(self).__name__} belongs to no backend.")
+
+    @classmethod
+    def _default_array(cls) -> Array:
+        """Makes an array with the type and device of a model that has no parameters."""
+        raise TypeError(f"This {cls.__name__} belongs to no backend.")
+
+    def __repr__(self) -> str:
+        return _describe(self)
+
+
+class Apply(Module):
+    """Makes a link of a function or of a framework's own layer.
+
+    On a lattice, it is taken to act on each cell alone.
+
+    Args:
+        f: Maps ``(*b, c, *n)`` to ``(*b, c', *n)``.
+    """
+
+    pointwise = True
+
+    def __init__(self, f: Any) -> None:
+        super().__init__()
+        if isinstance(f, type) or not callable(f):
+            raise TypeError(f"A link must be a coder, a layer or a function, not {f!r}.")
+        self.f = f
+
+    def forward(self, z: Array) -> Array:
+        return self.f(z)
+
+
+def as_module(link: Any) -> Module:
+    """Wraps anything that is not one of our modules, so that its weights are found."""
+    return link if isinstance(link, Module) else Apply(link)
+
+
+def _items(value: Any) -> list[Any] | None:
+    """Lists a sequence of parts, which may be a backend's own container."""
+    if isinstance(value, tuple | list) or type(value).__name__ == "ModuleList":
+        return list(value)
+    return None
+
+
+def _named_parts(module: Module) -> Iterator[tuple[str, Any]]:
+    for name in module._parts:
+        part = getattr(module, name, None)
+        if (items := _items(part)) is not None:
+            yield from ((f"{name}.{i}", item) for i, item in enumerate(items))
+        elif part is not None:
+            yield name, part
+
+
+def walk(module: Module, skip: type | tuple[type, ...] = ()) -> Iterator[Module]:
+    """Lists a module and all modules in it, without looking inside those of ``skip``."""
+    yield module
+    if not isinstance(module, skip):
+        for _, part in _named_parts(module):
+            if isinstance(part, Module):
+                yield from walk(part, skip)
+
+
+def iterate_parameters(module: Module) -> Iterator[tuple[str, Array]]:
+    """Lists the parameters with their paths, a shared one each time that it occurs."""
+    for name, part in _named_parts(module):
+        ours = isinstance(part, Module)
+        for path, p in iterate_parameters(part) if ours else module._parameters_of(part):
+            yield f"{name}.{path}" if path else name, p
+
+
+def named_parameters(module: Module) -> dict[str, Array]:
+    """Returns the parameters by attribute path, each once.
+
+    Names and layouts are those of torch's ``state_dict``, on every backend.
+    """
+    unique: dict[int, tuple[str, Array]] = {}
+    for name, parameter in iterate_parameters(module):
+        unique.setdefault(id(parameter), (name, parameter))
+    return dict(unique.values())
+
+
+def set_parameters(module: Module, values: Mapping[str, Array]) -> None:
+    """Overwrites all parameters in place, or none if the values do not fit.
+
+    Args:
+        module: A module of any backend.
+        values: NumPy or native arrays, named as by :func:`named_parameters`.
+    """
+    parameters = named_parameters(module)
+    if parameters.keys() != values.keys():
+        raise ValueError(
+            "values are for another architecture. "
+            f"Missing: {sorted(parameters.keys() - values.keys())}. "
+            f"Unexpected: {sorted(values.keys() - parameters.keys())}."
+        )
+    for name, parameter in parameters.items():
+        if ops.shape(parameter) != ops.shape(values[name]):
+            raise ValueError(
+                f"values[{name!r}] has shape {ops.shape(values[name])}, "
+                f"but the parameter has shape {ops.shape(parameter)}."
+            )
+    for name, parameter in parameters.items():
+        module._assign(name, ops.match(parameter, values[name]))
+
+
+def num_params(module: Module) -> int:
+    """Counts the numbers in the parameters of a module, also inside a wrapper like DDP."""
+    parameters = named_parameters(unwrap(module)).values()
+    return sum(math.prod(ops.shape(p)) for p in parameters)
+
+
+def unwrap(model: Any) -> Any:
+    """Returns the module inside a wrapper such as ``DistributedDataParallel``."""
+    while not isinstance(model, Module):
+        if not hasattr(model, "module"):
+            raise TypeError(f"Expected a model, but got a {type(model).__name__}.")
+        model = model.module
+    return model
+
+
+def _describe(value: Any) -> str:
+    if isinstance(value, Apply):
+        return getattr(value.f, "__name__", None) or repr(value.f)
+    if not isinstance(value, Module):
+        return f"{value:.4g}" if isinstance(value, float) else repr(value)
+    names = value._shown
+    if names is None:
+        public = [n for n in vars(value) if n[0] != "_" and n != "training"]
+        names = tuple(dict.fromkeys([*public, *value._parts]))
+    arguments, nested = [], False
+    for name in names:
+        item = getattr(value, name)
+        if name in value._parts and (items := _items(item)) is not None:
+            arguments += map(_describe, items)
+            nested = True
+        elif item is not None and not hasattr(item, "shape"):
+            arguments.append(f"{name}={_describe(item)}")
+            nested = nested or isinstance(item, Module)
+    if not nested:
+        return f"{type(value).__name__}({', '.join(arguments)})"
+    lines = "".join(f"\n{argument}," for argument in arguments).replace("\n", "\n    ")
+    return f"{type(value).__name__}({lines}\n)"

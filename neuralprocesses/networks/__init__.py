@@ -1,0 +1,1 @@
+"""Neural networks, on points and on grids."""

@@ -1,0 +1,123 @@
+"""Arrays that stand for a function on a whole grid, and the layers that map them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import ops
+from ..module import Module
+from ..ops import Array
+from .activation import Activation
+from .linear import PointModule
+from .window import Box, Stencil, Window, plan, reads
+
+
+class Field(NamedTuple):
+    """Values ``(b, *n, c)`` in a window, with one batch axis and channels last."""
+
+    z: Array
+    window: Window
+
+    @classmethod
+    def pack(cls, z: Array, window: Window) -> "Field":
+        """Makes a field of an encoding ``(*b, c, *n)``."""
+        axis = -1 - len(window.box.start)
+        return cls(ops.flatten(ops.move_axis(z, axis, -1), 0, axis), window)
+
+    def unpack(self, batch: Sequence[int]) -> Array:
+        """Undoes :meth:`pack`."""
+        z = ops.reshape(self.z, (*batch, *self.z.shape[1:]))
+        return ops.move_axis(z, -1, len(batch))
+
+    def crop(self, window: Window) -> "Field":
+        """Moves to another window."""
+        return Field(self.take(window.box), window)
+
+    def take(self, box: Box) -> Array:
+        """Returns the values in any box, inside the window or not."""
+        own, period, domain = self.window
+        inner = box.clamp(domain) if domain else box
+        z = self.z
+        for axis, (a, b, start, stop) in enumerate(zip(*inner, *own, strict=True), 1):
+            a, b, n = a - start, b - start, stop - start
+            if a < 0 or b > n:
+                if period is None:
+                    raise ValueError(f"A coder needs the cells {box}, but has only {own}.")
+                i = np.arange(a, b)
+                after = n - period + (i - n) % period
+                z = ops.take(z, np.where(i < 0, i % period, np.where(i < n, i, after)), axis)
+            elif b - a < n:
+                z = z[(*[slice(None)] * axis, slice(a, b))]
+        if inner != box:
+            ends = zip(*inner, *box, strict=True)
+            z = ops.pad(z, [*((a - start, stop - b) for a, b, start, stop in ends), (0, 0)])
+        return z
+
+
+class GridModule(Module):
+    """A layer or network that convolves.
+
+    Called on an array ``(*b, c, *n)``, it pads with zeros. As a coder on a lattice it
+    pads with nothing: it computes the part of an infinite output that will be read.
+
+    Attributes:
+        dim: Number of spatial axes.
+        in_channels: Number of input channels, if known.
+        stencils: The geometry of the longest path from input to output.
+    """
+
+    dim: int
+    in_channels: int | None = None
+    stencils: tuple[Stencil, ...]
+
+    def forward(self, z: Any, wanted: Box | None = None) -> Any:
+        """Maps an array, or a :class:`Field` of which the cells ``wanted`` will be read."""
+        if isinstance(z, Field):
+            return self.compute(z, plan(self.stencils, z.window, wanted))
+        shape = ops.shape(z)
+        self.check_channels(shape)
+        whole = Box.of(shape[-self.dim :])
+        field = Field.pack(z, Window(whole, domain=whole))
+        window = plan(self.stencils, field.window, None)
+        return self.compute(field, window).crop(window).unpack(shape[: -1 - self.dim])
+
+    def compute(self, field: Field, window: Window) -> Field:
+        """Computes at least the cells of a window."""
+        raise NotImplementedError
+
+    def check_channels(self, shape: tuple[int, ...]) -> None:
+        """Checks that an encoding of this shape fits."""
+        if len(shape) <= self.dim or self.in_channels not in (None, shape[-1 - self.dim]):
+            raise ValueError(
+                f"{type(self).__name__} takes {self.in_channels} channels on a "
+                f"{self.dim}-D grid, but got an array of shape {shape}. A density channel "
+                "counts too."
+            )
+
+
+def stencils_of(*layers: Module) -> tuple[Stencil, ...]:
+    """Lists the stencils of layers in sequence. Pointwise layers have none."""
+    return tuple(s for layer in layers for s in getattr(layer, "stencils", ()))
+
+
+def run(layer: Module, field: Field, wanted: Box) -> Field:
+    """Applies a convolution or a pointwise layer to a field."""
+    if isinstance(layer, GridModule):
+        return layer(field, wanted)
+    if isinstance(layer, Activation):
+        return Field(layer(field.z), field.window)
+    z = ops.move_axis(field.z, -1, 1)
+    if isinstance(layer, PointModule):
+        z = layer(ops.flatten(z, 2))
+        z = ops.reshape(z, (*z.shape[:2], *field.z.shape[1:-1]))
+    else:
+        z = layer(z)
+    return Field(ops.move_axis(z, 1, -1), field.window)
+
+
+def run_all(layers: Sequence[Module], field: Field, wanted: Box) -> Field:
+    """Applies layers in turn, each only where those after it will read."""
+    for i, layer in enumerate(layers):
+        field = run(layer, field, reads(stencils_of(*layers[i + 1 :]), wanted))
+    return field

@@ -1,0 +1,131 @@
+"""The geometry of convolutions: which cells are computed, and what lies beyond them."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Box(NamedTuple):
+    """The cells from ``start`` up to ``stop`` along each axis."""
+
+    start: tuple[int, ...]
+    stop: tuple[int, ...]
+
+    @classmethod
+    def of(cls, shape: Sequence[int]) -> "Box":
+        """Makes the box of an array."""
+        return cls((0,) * len(shape), tuple(shape))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The number of cells along each axis."""
+        return tuple(b - a for a, b in zip(*self, strict=True))
+
+    def grow(self, by: int | Sequence[int]) -> "Box":
+        """Adds cells on both sides of each axis."""
+        widths = (by,) * len(self.start) if isinstance(by, int) else by
+        return Box(
+            tuple(a - w for a, w in zip(self.start, widths, strict=True)),
+            tuple(b + w for b, w in zip(self.stop, widths, strict=True)),
+        )
+
+    def union(self, other: "Box") -> "Box":
+        """Returns the smallest box around two."""
+        return Box(tuple(map(min, self.start, other.start)), tuple(map(max, self.stop, other.stop)))
+
+    def clamp(self, outer: "Box", least: int = 1) -> "Box":
+        """Returns the part in ``outer``, or else its nearest ``least`` cells."""
+        ends = [
+            (min(max(a, low), high - least), max(min(b, high), low + least))
+            for a, b, low, high in zip(*self, *outer, strict=True)
+        ]
+        return Box(*zip(*ends, strict=True))
+
+
+class Stencil(NamedTuple):
+    """Says that output cell ``j`` reads the input cells ``i + first`` to ``i + last``,
+    where ``i = (j * down + shift) // up``."""
+
+    first: int
+    last: int
+    down: int = 1
+    up: int = 1
+    shift: int = 0
+
+    def reads(self, box: Box) -> Box:
+        """Returns the input cells that a box of outputs depends on."""
+
+        def centre(j: int) -> int:
+            return (j * self.down + self.shift) // self.up
+
+        return Box(
+            tuple(centre(j) + self.first for j in box.start),
+            tuple(centre(j - 1) + self.last + 1 for j in box.stop),
+        )
+
+    def touches(self, box: Box) -> Box:
+        """Returns the output cells that depend on a box of inputs."""
+
+        def first_with_centre(i: int) -> int:
+            return -((self.shift - i * self.up) // self.down)
+
+        return Box(
+            tuple(first_with_centre(i - self.last) for i in box.start),
+            tuple(first_with_centre(i - self.first) for i in box.stop),
+        )
+
+
+class Window(NamedTuple):
+    """A box of cells, and how the values in it continue outside.
+
+    On an infinite lattice, the input of a network is constant far from the data. So is
+    each layer on the way down, while a layer that upsamples makes a pattern that repeats.
+    A window that ends in one period of that pattern therefore stands for the whole
+    lattice, however small it is.
+
+    Attributes:
+        box: The cells.
+        period: If given, this many outermost cells repeat for ever, on every side.
+        domain: If given, all beyond this box is zero. With neither, it is unknown.
+    """
+
+    box: Box
+    period: int | None = None
+    domain: Box | None = None
+
+
+@functools.lru_cache(maxsize=4096)
+def reads(stencils: tuple[Stencil, ...], box: Box) -> Box:
+    """Returns the input cells that a box depends on, through a sequence of layers."""
+    for stencil in reversed(stencils):
+        box = stencil.reads(box)
+    return box
+
+
+@functools.lru_cache(maxsize=4096)
+def plan(stencils: tuple[Stencil, ...], window: Window, wanted: Box | None) -> Window:
+    """Returns the cells that a sequence of layers has to compute.
+
+    Args:
+        stencils: The layers.
+        window: The window of their input.
+        wanted: The output cells that will be read. ``None`` stands for all.
+    """
+    if domain := window.domain:
+        for s in stencils:
+            domain = Box.of([-(-n * s.up // s.down) for n in domain.stop])
+        return Window(wanted.clamp(domain) if wanted else domain, domain=domain)
+    if period := window.period:
+        varying = window.box.grow(-period)
+        for s in stencils:
+            varying = s.touches(varying)
+            period = math.lcm(period, s.down) // s.down * s.up
+        box = varying.union(Box(varying.start, varying.start)).grow(period)
+        return Window(wanted.clamp(box, period) if wanted else box, period)
+    if wanted is None:
+        raise ValueError(
+            "A convolution needs cells beyond the window of its input, and these are "
+            "not known. Follow it with a SetConv, or use boundary='box'."
+        )
+    return Window(wanted)

@@ -1,0 +1,85 @@
+"""Small helpers on top of lab and the primitives, the same for every backend."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import lab as B
+import numpy as np
+
+from .primitives import Array, arange, convert, fetch
+
+
+def dtype_name(dtype: Any) -> str:
+    """Names a data type of any framework, as in ``"float32"``."""
+    if isinstance(dtype, type):
+        return np.dtype(dtype).name
+    return getattr(dtype, "name", None) or str(dtype).removeprefix("torch.")
+
+
+def dtype_of(x: Array) -> str:
+    """Names the data type of an array."""
+    return dtype_name(x.dtype)
+
+
+def cast(x: Array, dtype: str) -> Array:
+    """Changes the data type of an array."""
+    return convert(x, x, dtype)
+
+
+def match(like: Array, value: Any) -> Array:
+    """Brings a value to the framework, device and data type of ``like``."""
+    return convert(like, value, dtype_of(like))
+
+
+def known(x: Array) -> np.ndarray | None:
+    """Returns the value of a small array, or ``None`` while it is being traced."""
+    return fetch(x, [x])[0]
+
+
+def shape(x: Array) -> tuple[int, ...]:
+    """Returns the shape of an array as a plain tuple."""
+    return tuple(x.shape)
+
+
+def broadcast_to(x: Array, target: Sequence[int]) -> Array:
+    """Broadcasts an array, at no cost if it has the shape already."""
+    return x if shape(x) == tuple(target) else B.broadcast_to(x, *target)
+
+
+def reshape(x: Array, target: Sequence[int]) -> Array:
+    """Reshapes an array, at no cost if it has the shape already."""
+    return x if shape(x) == tuple(target) else B.reshape(x, *target)
+
+
+def flatten(x: Array, start: int, stop: int | None = None) -> Array:
+    """Joins the axes ``start:stop`` into one. Unlike a -1, it works on empty arrays."""
+    sizes = shape(x)
+    after = () if stop is None else sizes[stop:]
+    return reshape(x, (*sizes[:start], math.prod(sizes[start:stop]), *after))
+
+
+def move_axis(x: Array, source: int, destination: int) -> Array:
+    """Moves one axis, and keeps the order of the others."""
+    rank = len(x.shape)
+    if source % rank == destination % rank:
+        return x
+    order = list(range(rank))
+    order.insert(destination % rank, order.pop(source))
+    return B.transpose(x, perm=tuple(order))
+
+
+def transpose(x: Array) -> Array:
+    """Swaps the last two axes."""
+    return move_axis(x, -1, -2)
+
+
+def concat(arrays: Sequence[Array], axis: int) -> Array:
+    """Concatenates arrays, at no cost if there is only one."""
+    return arrays[0] if len(arrays) == 1 else B.concat(*arrays, axis=axis)
+
+
+def eye(like: Array, n: int) -> Array:
+    """Makes an identity matrix with the type and device of ``like``."""
+    index = arange(convert(like, 0, "int32"), n)
+    return match(like, index[:, None] == index)

@@ -1,0 +1,43 @@
+"""Transposed convolution, for frameworks whose own is slow."""
+
+import lab as B
+
+from .arrays import reshape, shape
+from .primitives import Array, conv, pad
+
+
+def conv_transpose_by_phase(
+    x: Array, weight: Array, bias: Array, stride: int, groups: int
+) -> Array:
+    """Carries out :func:`conv_transpose` with one ordinary convolution.
+
+    The output cells with a given remainder modulo the stride, a phase, only ever meet
+    every ``stride``-th tap of the kernel. So each phase is an ordinary convolution with
+    a small kernel. They run together, as blocks of channels, and are then interleaved.
+    """
+    channels, per_group, *kernel = shape(weight)
+    dim, taps = len(kernel), -(-kernel[0] // stride)
+    width, phases = per_group * groups, stride**dim
+
+    weight = pad(weight, [(0, taps * stride - kernel[0])] * dim)
+    weight = reshape(weight, (channels, per_group, *(taps, stride) * dim))
+    weight = weight[(..., *(slice(None, None, -1), slice(None)) * dim)]
+    tap_axes, phase_axes = range(2, 2 + 2 * dim, 2), range(3, 3 + 2 * dim, 2)
+    # A depthwise convolution keeps the outputs of each input channel together.
+    order = (*phase_axes, 1, 0) if groups == 1 else (0, *phase_axes, 1)
+    weight = B.transpose(weight, perm=(*order, *tap_axes))
+    weight = reshape(weight, (phases * width, channels // groups, *(taps,) * dim))
+    bias = B.stack(*[bias] * phases, axis=0 if groups == 1 else 1)
+
+    z = conv(x, weight, reshape(bias, (phases * width,)), 1, groups)
+
+    batch, *cells, _ = shape(z)
+    if groups == 1:
+        z = reshape(z, (batch, *cells, *(stride,) * dim, width))
+        first_phase, channel = 1 + dim, 1 + 2 * dim
+    else:
+        z = reshape(z, (batch, *cells, width, *(stride,) * dim))
+        first_phase, channel = 2 + dim, 1 + dim
+    interleaved = [axis for i in range(dim) for axis in (1 + i, first_phase + i)]
+    z = B.transpose(z, perm=(0, *interleaved, channel))
+    return reshape(z, (batch, *(n * stride for n in cells), width))

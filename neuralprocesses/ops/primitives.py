@@ -1,0 +1,209 @@
+"""The operations that a backend supplies, because lab lacks them or does them badly.
+
+Each one dispatches on the type of its first argument. Data types are given by name,
+such as ``"float32"``. Convolutions take channels last, and weights in torch's layout.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar
+from typing import cast as typed
+
+import numpy as np
+from plum import Dispatcher
+
+Array: TypeAlias = Any
+"""An array of any backend."""
+State: TypeAlias = Any
+"""A ``torch.Generator``, a ``tf.random.Generator`` or a JAX key."""
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def primitive(declaration: F) -> F:
+    """Declares an operation, for backends to fill in with :func:`implement`."""
+    return typed(F, Dispatcher().abstract(declaration))
+
+
+def implement(operation: Any, kind: Any, method: Callable[..., Any]) -> None:
+    """Makes ``method`` carry out ``operation`` when the first argument is a ``kind``."""
+
+    # Plum would check the annotations of `method` at every call.
+    @operation.dispatch
+    def _method(first: kind, *args: Any, **kwargs: Any) -> Any:
+        return method(first, *args, **kwargs)
+
+
+def implementer(kind: Any) -> Callable[[Any], Callable[[F], F]]:
+    """Makes a decorator out of :func:`implement`, for one backend's arrays."""
+
+    def implements(operation: Any) -> Callable[[F], F]:
+        def register(method: F) -> F:
+            implement(operation, kind, method)
+            return method
+
+        return register
+
+    return implements
+
+
+# Types, devices and values
+
+
+@primitive
+def convert(like: Array, value: Any, dtype: str) -> Array:
+    """Brings an array to the framework and device of ``like``, and to ``dtype``."""
+
+
+@primitive
+def widest_float(like: Array) -> Any:
+    """Names the most precise floating type that the device of ``like`` has."""
+
+
+@primitive
+def fetch(like: Array, arrays: Sequence[Array]) -> Any:
+    """Copies small arrays to NumPy, waiting for the device once.
+
+    Returns a list, with ``None`` for each array that is being traced.
+    """
+
+
+@primitive
+def guard(x: Array, ok: Array, message: str) -> Array:
+    """Returns ``x``, in a compiled function that fails at run time unless ``ok``."""
+
+
+@primitive
+def stop_gradient(x: Array) -> Array:
+    """Returns ``x`` as a constant."""
+
+
+@primitive
+def sum_over(count: Array, term: Callable[..., Array], *args: Any) -> Array:
+    """Sums ``term(i, *args)`` over ``0 <= i < count``, where ``count`` may be traced.
+
+    ``count`` is at least 1. ``term`` must get every array that it uses through ``args``.
+    """
+
+
+# Making and rearranging arrays
+
+
+@primitive
+def full(like: Array, shape: Sequence[int], value: float) -> Array:
+    """Makes a constant array with the type and device of ``like``."""
+
+
+@primitive
+def arange(like: Array, n: int) -> Array:
+    """Counts from 0 to ``n - 1``, with the type and device of ``like``."""
+
+
+@primitive
+def pad(x: Array, widths: Sequence[tuple[int, int]]) -> Array:
+    """Adds zeros before and after each of the last ``len(widths)`` axes."""
+
+
+@primitive
+def take(x: Array, index: np.ndarray, axis: int) -> Array:
+    """Selects entries along an axis."""
+
+
+@primitive
+def gather_sum(table: Array, index: Array, weight: Array) -> Array:
+    """Computes ``out[i] = sum(weight[i, k] * table[index[i, k]] for k in ...)``."""
+
+
+@primitive
+def scatter_sum(table: Array, index: Array, weight: Array, values: Array) -> Array:
+    """Adds ``weight[i, k] * values[i]`` to ``table[index[i, k]]``, perhaps in place."""
+
+
+# Elementwise functions
+
+
+@primitive
+def clip(x: Array, lower: float | None, upper: float | None) -> Array:
+    """Limits ``x`` to an interval."""
+
+
+@primitive
+def activate(x: Array, name: str) -> Array:
+    """Applies ``relu``, ``leaky_relu``, ``elu``, ``gelu``, ``silu``, ``tanh``,
+    ``sigmoid`` or ``softplus``, as torch defines it."""
+
+
+@primitive
+def normal_cdf(x: Array) -> Array:
+    """Computes the distribution function of the standard normal."""
+
+
+@primitive
+def normal_quantile(p: Array) -> Array:
+    """Inverts :func:`normal_cdf`."""
+
+
+# Layers
+
+
+@primitive
+def linear(x: Array, weight: Array, bias: Array) -> Array:
+    """Maps ``(..., in)`` to ``(..., out)`` with a weight ``(out, in)``."""
+
+
+@primitive
+def conv(x: Array, weight: Array, bias: Array, stride: int, groups: int) -> Array:
+    """Cross-correlates ``(b, *n, in)`` with ``(out, in / groups, *k)``, unpadded.
+
+    ``groups`` is 1, or ``in`` for a depthwise convolution.
+    """
+
+
+@primitive
+def conv_transpose(x: Array, weight: Array, bias: Array, stride: int, groups: int) -> Array:
+    """Computes ``out[j] = sum(x[i] * weight[j - stride * i] for i in ...)``.
+
+    Takes ``(b, *n, in)`` and ``(in, out / groups, *k)``. Returns the cells ``j`` from
+    ``stride * (ceil(k / stride) - 1)`` up to ``stride * n``, which need no padding.
+    """
+
+
+# Linear algebra, on the last two axes
+
+
+@primitive
+def matmul(a: Array, b: Array) -> Array:
+    """Multiplies matrices in full precision, also on tensor cores."""
+
+
+@primitive
+def cholesky(a: Array) -> Array:
+    """Computes the lower Cholesky factor; NaN if ``a`` is not positive definite."""
+
+
+@primitive
+def qr_triangle(a: Array) -> Array:
+    """Computes the upper triangle ``r`` of the QR decomposition of a tall matrix."""
+
+
+@primitive
+def solve_triangular(lower: Array, b: Array, transposed: bool) -> Array:
+    """Solves ``lower @ x = b``, or ``lower.T @ x = b``. Batch axes must be equal."""
+
+
+# Randomness
+
+
+@primitive
+def is_random_state(value: Any) -> Any:
+    """Tells whether a value is a :data:`State`."""
+
+
+@primitive
+def randn(like: Array, state: State | None, shape: Sequence[int]) -> Any:
+    """Draws standard normals. Returns the new state and the draws.
+
+    Without a state, the framework's global seed decides.
+    """
+
+
+implement(is_random_state, object, lambda value: False)

@@ -1,0 +1,61 @@
+"""Dataclasses of arrays that can pass in and out of compiled functions."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+from .primitives import Array
+
+STATIC = {"static": True}
+"""Metadata for a field of a :class:`Structure` that is hashable and holds no array."""
+
+
+class Structure:
+    """The base of a dataclass that JAX takes as a pytree and TensorFlow as a nest."""
+
+    _kinds: ClassVar[list[type["Structure"]]] = []
+    _registrars: ClassVar[list[Callable[[type["Structure"]], None]]] = []
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        Structure._kinds.append(cls)
+        for register in Structure._registrars:
+            register(cls)
+
+    def split(self) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        """Returns the static part, and the arrays and structures inside."""
+        names, static = [], []
+        for field in dataclasses.fields(self):  # type: ignore[arg-type]
+            value = getattr(self, field.name)
+            if value is None or field.metadata.get("static"):
+                static.append((field.name, value))
+            else:
+                names.append(field.name)
+        return (tuple(names), tuple(static)), tuple(getattr(self, n) for n in names)
+
+    @classmethod
+    def join(cls, static: tuple[Any, ...], children: tuple[Any, ...]) -> Self:
+        """Undoes :meth:`split`, without checks: a framework may put anything in."""
+        new = object.__new__(cls)
+        vars(new).update(zip(static[0], children, strict=True), **dict(static[1]))
+        return new
+
+    __tf_flatten__ = split
+    __tf_unflatten__ = join
+
+
+def register_structures(register: Callable[[type[Structure]], None]) -> None:
+    """Calls ``register`` for every kind of structure, now and as more are defined."""
+    Structure._registrars.append(register)
+    for kind in Structure._kinds:
+        register(kind)
+
+
+def map_arrays(f: Callable[[Array], Array], value: Any) -> Any:
+    """Applies ``f`` to every array in nested structures, lists and tuples."""
+    if isinstance(value, Structure):
+        static, children = value.split()
+        return value.join(static, map_arrays(f, children))
+    if isinstance(value, list | tuple):
+        return type(value)(map_arrays(f, item) for item in value)
+    return None if value is None else f(value)

@@ -1,0 +1,71 @@
+"""Coders as ``tf.Module`` objects."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from ..module import Parameter, named_parameters
+from ..native import Native
+from ..ops import Array, dtype_name
+from . import primitives  # noqa: F401
+
+
+class Module(Native, tf.Module):
+    """A coder that is a ``tf.Module``, with its variables made at construction."""
+
+    def __init__(self) -> None:
+        tf.Module.__init__(self, name=type(self).__name__.lstrip("_"))
+
+    # Nothing in a coder branches on a tensor, so AutoGraph would only slow tracing.
+    __call__ = tf.autograph.experimental.do_not_convert(Native.__call__)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        value = self._adopt(value)
+        if not self._is_part(value):
+            object.__setattr__(self, name, value)  # TensorFlow would wrap a tuple.
+            return
+        super().__setattr__(name, value)
+        if _is_keras(value):
+            if not value.built:
+                raise ValueError(
+                    f"The Keras layer {value.name!r} is not built, so its weights would "
+                    "never be trained. Call layer.build(input_shape) first."
+                )
+            # A Keras 3 layer is no `tf.Module`, and its variables are no `tf.Variable`.
+            vars(self)[f"_{name}_variables"] = [v.value for v in value.variables]
+
+    @property
+    def trainable_weights(self) -> list[tf.Variable]:
+        """The trainable variables, under the name that Keras gives them."""
+        return list(self.trainable_variables)
+
+    @classmethod
+    def _create(cls, parameter: Parameter) -> tf.Variable:
+        dtype = dtype_name(parameter.dtype or "float32")
+        unit = tf.random.uniform(parameter.shape, -1, 1, dtype)
+        return tf.Variable(parameter.centre + parameter.bound * unit)
+
+    @classmethod
+    def _default_array(cls) -> Array:
+        return tf.zeros(())
+
+    @classmethod
+    def _is_part(cls, value: Any) -> bool:
+        native = isinstance(value, tf.Module | tf.Variable) or _is_keras(value)
+        return native or super()._is_part(value)
+
+    def _parameters_of(self, part: Any) -> Iterator[tuple[str, tf.Variable]]:
+        if isinstance(part, tf.Variable):
+            yield "", part
+            return
+        for i, variable in enumerate(part.trainable_variables):
+            yield str(i), variable if isinstance(variable, tf.Variable) else variable.value
+
+    def _assign(self, path: str, value: Array) -> None:
+        named_parameters(self)[path].assign(value)
+
+
+def _is_keras(value: Any) -> bool:
+    # Asking `tf.keras` would import Keras for those who do not use it.
+    return hasattr(value, "built") and hasattr(value, "trainable_variables")

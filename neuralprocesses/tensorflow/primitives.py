@@ -1,0 +1,146 @@
+"""The primitives for TensorFlow."""
+
+import functools
+import importlib
+import math
+import sys
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import lab as B
+import numpy as np
+import tensorflow as tf
+
+from .. import ops
+from ..ops import Array
+
+
+def _import_lab() -> None:
+    """Imports lab's extension, which wants TensorFlow Probability for one function."""
+    name = "tensorflow_probability"
+    if name in sys.modules:
+        importlib.import_module("lab.tensorflow")
+        return
+    # `B.quantile` still works for those who have it.
+    deferred = sys.modules[name] = types.ModuleType(name)
+    try:
+        importlib.import_module("lab.tensorflow")
+    finally:
+        del sys.modules[name]
+    vars(deferred)["__getattr__"] = lambda a: getattr(importlib.import_module(name), a)
+
+
+_import_lab()
+
+implements = ops.implementer(B.TFNumeric)
+
+implements(ops.widest_float)(lambda like: "float64")
+implements(ops.stop_gradient)(tf.stop_gradient)
+implements(ops.full)(lambda like, shape, v: tf.fill(shape, tf.constant(v, like.dtype)))
+implements(ops.arange)(lambda like, n: tf.cast(tf.range(n), like.dtype))
+implements(ops.take)(lambda x, index, axis: tf.gather(x, index, axis=axis))
+implements(ops.normal_cdf)(lambda x: 0.5 * tf.math.erfc(x * -math.sqrt(0.5)))
+implements(ops.normal_quantile)(tf.math.ndtri)
+implements(ops.conv_transpose)(ops.conv_transpose_by_phase)
+implements(ops.matmul)(tf.matmul)
+implements(ops.cholesky)(tf.linalg.cholesky)
+implements(ops.qr_triangle)(lambda a: tf.linalg.qr(a).r)
+ops.implement(ops.is_random_state, tf.random.Generator, lambda value: True)
+
+
+@implements(ops.convert)
+def _convert(like: Array, value: Any, dtype: str) -> Array:
+    if tf.is_tensor(value):
+        return tf.cast(tf.convert_to_tensor(value), dtype)
+    return tf.constant(np.asarray(value, dtype))
+
+
+@implements(ops.fetch)
+def _fetch(like: Array, arrays: Sequence[Array]) -> list[np.ndarray | None]:
+    eager = tf.executing_eagerly()
+    return [np.asarray(a.numpy()) if eager else None for a in arrays]
+
+
+@implements(ops.guard)
+def _guard(x: Array, ok: Array, message: str) -> Array:
+    # XLA drops assertions. There, the NaN is what remains of the error.
+    with tf.control_dependencies([tf.debugging.Assert(ok, [message])]):
+        return tf.where(ok, x, tf.constant(math.nan, x.dtype))
+
+
+@implements(ops.sum_over)
+def _sum_over(count: Array, term: Callable[..., Array], *args: Array) -> Array:
+    return tf.while_loop(
+        lambda i, total: i < count,
+        lambda i, total: (i + 1, total + term(i, *args)),
+        (tf.constant(1), term(tf.constant(0), *args)),
+    )[1]
+
+
+@implements(ops.pad)
+def _pad(x: Array, widths: Sequence[tuple[int, int]]) -> Array:
+    return tf.pad(x, [(0, 0)] * (len(x.shape) - len(widths)) + list(widths))
+
+
+@implements(ops.gather_sum)
+def _gather_sum(table: Array, index: Array, weight: Array) -> Array:
+    return tf.matmul(weight[:, None], tf.gather(table, index))[:, 0]
+
+
+@implements(ops.scatter_sum)
+def _scatter_sum(table: Array, index: Array, weight: Array, values: Array) -> Array:
+    updates = weight[:, :, None] * values[:, None]
+    return tf.tensor_scatter_nd_add(table, index[:, :, None], updates)
+
+
+@implements(ops.clip)
+def _clip(x: Array, lower: float | None, upper: float | None) -> Array:
+    x = x if lower is None else tf.maximum(x, tf.constant(lower, x.dtype))
+    return x if upper is None else tf.minimum(x, tf.constant(upper, x.dtype))
+
+
+@implements(ops.activate)
+def _activate(x: Array, name: str) -> Array:
+    return tf.nn.leaky_relu(x, 0.01) if name == "leaky_relu" else getattr(tf.nn, name)(x)
+
+
+@implements(ops.linear)
+def _linear(x: Array, weight: Array, bias: Array) -> Array:
+    z = tf.matmul(ops.flatten(x, 0, -1), weight, transpose_b=True)
+    return tf.reshape(tf.nn.bias_add(z, bias), (*x.shape[:-1], weight.shape[0]))
+
+
+@implements(ops.conv)
+def _conv(x: Array, weight: Array, bias: Array, stride: int, groups: int) -> Array:
+    kernel = tf.transpose(weight, (*range(2, len(weight.shape)), 1, 0))
+    if groups == 1:
+        z = tf.nn.convolution(x, kernel, stride, "VALID")
+    else:
+        z = _depthwise(x, tf.reshape(kernel, (*kernel.shape[:-2], groups, -1)), stride)
+    return tf.nn.bias_add(z, bias)
+
+
+def _depthwise(x: Array, kernel: Array, stride: int) -> Array:
+    """Builds on the 2-D operation: grouped convolutions have no gradient on a CPU."""
+    if len(x.shape) == 3:
+        return _depthwise(x[:, None], kernel[None], stride)[:, 0]
+    if len(x.shape) == 4:
+        return tf.nn.depthwise_conv2d(x, kernel, (1, stride, stride, 1), "VALID")
+    reach = x.shape[1] - kernel.shape[0] + 1
+    slabs = [x[:, i : i + reach : stride] for i in range(kernel.shape[0])]
+    z = functools.reduce(
+        tf.add,
+        (_depthwise(ops.flatten(s, 0, 2), kernel[i], stride) for i, s in enumerate(slabs)),
+    )
+    return tf.reshape(z, (*slabs[0].shape[:2], *z.shape[1:]))
+
+
+@implements(ops.solve_triangular)
+def _solve_triangular(lower: Array, b: Array, transposed: bool) -> Array:
+    return tf.linalg.triangular_solve(lower, b, adjoint=transposed)
+
+
+@implements(ops.randn)
+def _randn(like: Array, state: Any, shape: Sequence[int]) -> tuple[Any, Array]:
+    return state, (tf.random if state is None else state).normal(shape, dtype=like.dtype)

@@ -1,0 +1,48 @@
+"""Coders as ``torch.nn.Module`` objects."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from ..module import Parameter
+from ..native import Native
+from ..ops import dtype_name
+from . import primitives  # noqa: F401
+
+
+class Module(Native, torch.nn.Module):
+    """A coder that is a ``torch.nn.Module``."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return torch.nn.Module.__call__(self, *args, **kwargs)  # It runs the hooks.
+
+    @classmethod
+    def _create(cls, parameter: Parameter) -> torch.nn.Parameter:
+        dtype = parameter.dtype and getattr(torch, dtype_name(parameter.dtype))
+        unit = 2 * torch.rand(parameter.shape, dtype=dtype) - 1
+        return torch.nn.Parameter(parameter.centre + parameter.bound * unit)
+
+    @classmethod
+    def _sequence(cls, items: list[Any]) -> torch.nn.Module:
+        if isinstance(items[0], torch.nn.Parameter):
+            return torch.nn.ParameterList(items)
+        return torch.nn.ModuleList(items)
+
+    @classmethod
+    def _default_array(cls) -> torch.Tensor:
+        return torch.zeros(())
+
+    @classmethod
+    def _is_part(cls, value: Any) -> bool:
+        return isinstance(value, torch.nn.Module | torch.nn.Parameter)
+
+    def _parameters_of(self, part: Any) -> Iterator[tuple[str, torch.Tensor]]:
+        if isinstance(part, torch.nn.Module):
+            yield from part.named_parameters()
+        else:
+            yield "", part
+
+    def _assign(self, path: str, value: torch.Tensor) -> None:
+        with torch.no_grad():
+            self.get_parameter(path).copy_(value)

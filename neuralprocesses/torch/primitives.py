@@ -1,0 +1,151 @@
+"""The primitives for PyTorch."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import lab as B
+import lab.torch
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from .. import ops
+
+implements = ops.implementer(B.TorchNumeric)
+
+implements(ops.stop_gradient)(Tensor.detach)
+implements(ops.full)(lambda like, shape, value: like.new_full(tuple(shape), value))
+implements(ops.clip)(torch.clamp)
+implements(ops.activate)(lambda x, name: getattr(functional, name)(x))
+implements(ops.normal_cdf)(lambda x: 0.5 * torch.erfc(x * -math.sqrt(0.5)))
+implements(ops.normal_quantile)(torch.special.ndtri)
+implements(ops.linear)(functional.linear)
+implements(ops.matmul)(torch.matmul)
+implements(ops.qr_triangle)(lambda a: torch.linalg.qr(a).R)
+ops.implement(ops.is_random_state, torch.Generator, lambda value: True)
+
+
+@implements(ops.convert)
+def _convert(like: Tensor, value: Any, dtype: str) -> Tensor:
+    if not isinstance(value, Tensor):
+        # The copy takes care of reversed, read-only and big-endian arrays.
+        staged = "float32" if dtype == "bfloat16" else dtype
+        value = torch.from_numpy(np.array(value, staged))
+    return value.to(like.device, getattr(torch, dtype))
+
+
+@implements(ops.widest_float)
+def _widest_float(like: Tensor) -> str:
+    return "float32" if like.is_mps else "float64"
+
+
+@implements(ops.fetch)
+def _fetch(like: Tensor, arrays: Sequence[Tensor]) -> list[np.ndarray | None]:
+    if like.is_meta or torch.compiler.is_compiling():
+        return [None] * len(arrays)
+    if not like.is_cpu and arrays:
+        dtype = _widest_float(like)
+        joined = torch.cat([_convert(like, a.detach(), dtype).flatten() for a in arrays])
+        parts = joined.cpu().split([a.numel() for a in arrays])
+        arrays = [p.view(a.shape).to(a.dtype) for p, a in zip(parts, arrays, strict=True)]
+    # Unlike `numpy`, `tolist` also works inside `torch.func.grad`.
+    return [np.reshape(a.tolist(), a.shape) for a in arrays]
+
+
+@implements(ops.guard)
+def _guard(x: Tensor, ok: Tensor, message: str) -> Tensor:
+    torch._assert_async(ok, message)
+    return torch.where(ok, x, math.nan)
+
+
+@implements(ops.sum_over)
+def _sum_over(count: Tensor, term: Callable[..., Tensor], *args: Tensor) -> Any:
+    return sum(term(i, *args) for i in _arange(count, int(count)))
+
+
+@implements(ops.arange)
+def _arange(like: Tensor, n: int) -> Tensor:
+    return torch.arange(n, dtype=like.dtype, device=like.device)
+
+
+@implements(ops.pad)
+def _pad(x: Tensor, widths: Sequence[tuple[int, int]]) -> Tensor:
+    return functional.pad(x, [width for pair in reversed(widths) for width in pair])
+
+
+@implements(ops.take)
+def _take(x: Tensor, index: np.ndarray, axis: int) -> Tensor:
+    return x.index_select(axis, _convert(x, index, "int64"))
+
+
+@implements(ops.gather_sum)
+def _gather_sum(table: Tensor, index: Tensor, weight: Tensor) -> Tensor:
+    return functional.embedding_bag(
+        index, table.contiguous(), per_sample_weights=weight, mode="sum"
+    )
+
+
+@implements(ops.scatter_sum)
+def _scatter_sum(table: Tensor, index: Tensor, weight: Tensor, values: Tensor) -> Tensor:
+    updates = (weight[:, :, None] * values[:, None]).flatten(0, 1)
+    return table.index_add_(0, index.flatten().long(), updates)
+
+
+def _channels_first(convolve: Callable[..., Tensor], x: Tensor, weight: Tensor) -> Tensor:
+    """Runs a convolution on a view of ``x`` that keeps channels last in memory."""
+    if x.dim() > 3:
+        return convolve(x.movedim(-1, 1), weight).movedim(1, -1)
+    # Only arrays with two or three spatial axes can have that memory format.
+    z = convolve(x.unsqueeze(1).movedim(-1, 1), weight.unsqueeze(2))
+    return z.movedim(1, -1).squeeze(1)
+
+
+def _per_axis(x: Tensor, value: int, unit: int) -> tuple[int, ...]:
+    return (unit, value) if x.dim() == 3 else (value,) * (x.dim() - 2)
+
+
+@implements(ops.conv)
+def _conv(x: Tensor, weight: Tensor, bias: Tensor, stride: int, groups: int) -> Tensor:
+    convolve = functional.conv3d if x.dim() == 5 else functional.conv2d
+    strides = _per_axis(x, stride, 1)
+    return _channels_first(
+        lambda x, weight: convolve(x, weight, bias, strides, groups=groups), x, weight
+    )
+
+
+@implements(ops.conv_transpose)
+def _conv_transpose(x: Tensor, weight: Tensor, bias: Tensor, stride: int, groups: int) -> Tensor:
+    # oneDNN and cuDNN split by phase themselves, and skip the taps that are zero.
+    convolve = functional.conv_transpose3d if x.dim() == 5 else functional.conv_transpose2d
+    kernel = weight.shape[-1]
+    spare = -kernel % stride
+    geometry = (
+        _per_axis(x, stride, 1),
+        _per_axis(x, kernel + spare - stride, 0),
+        _per_axis(x, spare, 0),
+    )
+    return _channels_first(
+        lambda x, weight: convolve(x, weight, bias, *geometry, groups), x, weight
+    )
+
+
+@implements(ops.cholesky)
+def _cholesky(a: Tensor) -> Tensor:
+    lower, failed = torch.linalg.cholesky_ex(a)  # `cholesky` waits for the device.
+    return torch.where(failed[..., None, None] > 0, math.nan, lower)
+
+
+@implements(ops.solve_triangular)
+def _solve_triangular(lower: Tensor, b: Tensor, transposed: bool) -> Tensor:
+    return torch.linalg.solve_triangular(lower.mT if transposed else lower, b, upper=transposed)
+
+
+@implements(ops.randn)
+def _randn(
+    like: Tensor, state: torch.Generator | None, shape: Sequence[int]
+) -> tuple[torch.Generator | None, Tensor]:
+    device = like.device if state is None else state.device
+    draws = torch.randn(tuple(shape), generator=state, dtype=like.dtype, device=device)
+    return state, draws.to(like.device)
