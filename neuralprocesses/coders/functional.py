@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import ops
 from ..inputs.call import current_call
-from ..inputs.extent import Extent, alike, hull
+from ..inputs.extent import Extent, alike, all_known, hull
 from ..inputs.masked import Masked
 from ..module import Module, as_module, walk
 from ..networks.field import GridModule
@@ -73,20 +73,23 @@ class FunctionalCoder(Module):
         for extent in extents:
             checked = self._check_resolution(checked, extent)
 
+        extent = hull(extents)
         if call.grid is not None:
-            lattice = self.disc.reuse(call.grid, hull(extents), zero)
+            lattice = self.disc.reuse(call.grid, extent, zero)
         else:
             room = headroom or HEADROOM
             scales = [s.largest_scale(room, traced=bool(headroom)) for s in set_convs]
             radius = max(scales, default=0) * reach
-            lattice = self.disc.cover(hull(extents), radius, zero, call, bool(headroom))
+            lattice = self.disc.cover(extent, radius, zero, call, bool(headroom))
             lattice = replace(lattice, headroom=room)
 
         if lattice.window.domain:
-            checked = lattice.guard(checked, hull(extents), 0.0, lattice.window.box)
+            checked = lattice.guard(checked, extent, 0.0, lattice.window.box)
         elif contexts and set_convs:
-            scale = functools.reduce(B.maximum, alike([s.current_scale() for s in set_convs]))
-            checked = lattice.guard(checked, hull(contexts), scale * reach, lattice.window.box)
+            scales = [s.current_scale() for s in set_convs]
+            if call.grid is not None or not all_known(*scales, extent.lower):
+                radius = reach * functools.reduce(B.maximum, alike(scales))
+                checked = lattice.guard(checked, hull(contexts), radius, lattice.window.box)
         if checked is not zero:
             z = _depend_on(z, checked)
         return replace(lattice, tolerance=tolerance), z

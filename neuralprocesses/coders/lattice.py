@@ -1,5 +1,6 @@
 """A window on the regular grid on which a convolutional model works."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -7,12 +8,14 @@ import lab as B
 import numpy as np
 
 from .. import ops
-from ..inputs.extent import Extent, alike
+from ..inputs.extent import Extent, alike, all_known
 from ..networks.window import Box, Window
 from ..ops import STATIC, Array
 
 TOLERANCE = 1e-7
 """The weight below which a set convolution on a lattice is cut off, by default."""
+STEP = 8
+"""The number of cells to which windows are rounded."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,10 +88,9 @@ class Lattice(ops.Structure):
 
     def cells(self, extent: Extent) -> Box | None:
         """Returns the cells around an extent, or ``None`` if it is being traced."""
-        lower, upper = self._ends(extent)
-        if not isinstance(lower, np.ndarray):
+        if not all_known(extent.lower, self.origin):
             return None
-        return cells_between(lower, upper, self.data.start)
+        return cells_between(*self._ends(extent), self.data.start)
 
     def radius_in_cells(self, radius: float) -> list[int]:
         """Converts a distance to whole cells, for each axis."""
@@ -117,7 +119,11 @@ def cells_between(lower: np.ndarray, upper: np.ndarray, empty: Sequence[int]) ->
     upper = upper.reshape(-1, len(empty)).max(axis=0, initial=-np.inf)
     if not np.all(lower <= upper):
         lower = upper = np.array(empty)
-    return Box(tuple(map(int, np.floor(lower))), tuple(map(int, np.ceil(upper) + 1)))
+    # Each new shape makes a framework prepare or compile its kernels again.
+    return Box(
+        tuple(math.floor(end / STEP) * STEP for end in lower.tolist()),
+        tuple(math.ceil(end / STEP) * STEP + 1 for end in upper.tolist()),
+    )
 
 
 def require(z: Array, ok: Array, message: str) -> Array:

@@ -62,9 +62,16 @@ def measure(x: Inputs, masks: Sequence[Array] | None = None) -> Extent:
     return Extent(lower, upper, dtypes[0])
 
 
+def all_known(*arrays: Array) -> bool:
+    """Tells whether arrays that are fetched when possible all have been."""
+    return all(isinstance(array, np.ndarray) for array in arrays)
+
+
 def alike(arrays: Sequence[Array]) -> list[Array]:
     """Gives arrays one framework, and the widest of their types that it can hold."""
-    like = next((a for a in arrays if not isinstance(a, np.ndarray)), arrays[0])
+    like = next((a for a in arrays if not isinstance(a, np.ndarray)), None)
+    if like is None:
+        return list(arrays)  # NumPy promotes by itself.
     dtype = min(max(map(ops.dtype_of, arrays)), ops.widest_float(like))
     return [ops.convert(like, array, dtype) for array in arrays]
 

@@ -70,6 +70,9 @@ def _sum_over(count: Array, term: Callable[..., Array], *args: Array) -> Array:
         zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(f, count))
         return lax.fori_loop(0, count, lambda i, total: jax.tree.map(jnp.add, total, f(i)), zero)
 
+    def is_real(array: Array) -> bool:
+        return jnp.issubdtype(array.dtype, jnp.floating)
+
     @jax.custom_vjp
     def total(count: Array, args: tuple[Array, ...]) -> Array:
         return accumulate(count, lambda i: term(i, *args))
@@ -79,9 +82,10 @@ def _sum_over(count: Array, term: Callable[..., Array], *args: Array) -> Array:
 
         def gradient(i: Array) -> Any:
             parts = jax.vjp(functools.partial(term, i), *args)[1](cotangent)
-            return jax.tree.map(lambda p: None if p.dtype == jax.dtypes.float0 else p, parts)
+            return list(filter(is_real, jax.tree.leaves(parts)))
 
-        return None, accumulate(count, gradient)
+        parts = iter(accumulate(count, gradient))
+        return None, jax.tree.map(lambda a: next(parts) if is_real(a) else None, args)
 
     total.defvjp(lambda *inputs: (total(*inputs), inputs), backward)
     return total(count, args)
@@ -90,6 +94,11 @@ def _sum_over(count: Array, term: Callable[..., Array], *args: Array) -> Array:
 @implements(ops.pad)
 def _pad(x: Array, widths: Sequence[tuple[int, int]]) -> Array:
     return jnp.pad(x, [(0, 0)] * (x.ndim - len(widths)) + list(widths))
+
+
+@implements(ops.pad_edges)
+def _pad_edges(x: Array, widths: Sequence[tuple[int, int]]) -> Array:
+    return jnp.pad(x, [(0, 0), *widths, (0, 0)], mode="edge")
 
 
 @implements(ops.gather_sum)

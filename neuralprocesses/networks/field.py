@@ -37,21 +37,32 @@ class Field(NamedTuple):
     def take(self, box: Box) -> Array:
         """Returns the values in any box, inside the window or not."""
         own, period, domain = self.window
-        inner = box.clamp(domain) if domain else box
+        if box == own and not domain:
+            return self.z
+        inner = box.clamp(domain or own)
+        if period is None and (inner.clamp(own) != inner or not (domain or inner == box)):
+            raise ValueError(f"A coder needs the cells {box}, but has only {own}.")
+        if period not in (None, 1):
+            return self._take_periodic(box, period)
         z = self.z
-        for axis, (a, b, start, stop) in enumerate(zip(*inner, *own, strict=True), 1):
-            a, b, n = a - start, b - start, stop - start
-            if a < 0 or b > n:
-                if period is None:
-                    raise ValueError(f"A coder needs the cells {box}, but has only {own}.")
-                i = np.arange(a, b)
-                after = n - period + (i - n) % period
-                z = ops.take(z, np.where(i < 0, i % period, np.where(i < n, i, after)), axis)
-            elif b - a < n:
-                z = z[(*[slice(None)] * axis, slice(a, b))]
-        if inner != box:
-            ends = zip(*inner, *box, strict=True)
-            z = ops.pad(z, [*((a - start, stop - b) for a, b, start, stop in ends), (0, 0)])
+        if inner != own:
+            ends = zip(*inner, own.start, strict=True)
+            z = z[(slice(None), *(slice(a - start, b - start) for a, b, start in ends))]
+        if inner == box:
+            return z
+        widths = []
+        for a, b, start, stop in zip(*inner, *box, strict=True):
+            missing = (stop - start) - (b - a)
+            before = min(max(a - start, 0), missing)
+            widths.append((before, missing - before))
+        return ops.pad(z, [*widths, (0, 0)]) if domain else ops.pad_edges(z, widths)
+
+    def _take_periodic(self, box: Box, period: int) -> Array:
+        z = self.z
+        for axis, (a, b, start, stop) in enumerate(zip(*box, *self.window.box, strict=True), 1):
+            i, n = np.arange(a - start, b - start), stop - start
+            after = n - period + (i - n) % period
+            z = ops.take(z, np.where(i < 0, i % period, np.where(i < n, i, after)), axis)
         return z
 
 

@@ -84,10 +84,11 @@ class UNet(GridModule):
         resize = "nearest" if method == "nearest" else "linear"
         upsample = resize if resize_convs else "transposed"
 
-        def block(i: int, width_in: int, width_out: int, resample: str) -> Conv:
+        def block(i: int, width_in: int, width_out: int, resample: str) -> Any:
             kernel, stride = self.kernels[i], self.strides[i]
             style = {"separable": separable, "residual": residual, "dtype": dtype}
-            return Conv(dim, width_in, width_out, kernel, stride, resample=resample, **style)
+            conv = Conv(dim, width_in, width_out, kernel, stride, resample=resample, **style)
+            return conv.layers[0] if len(conv.layers) == 1 else conv
 
         down, up, seen = [], [], 1
         for i, width in enumerate(widths):

@@ -1,5 +1,6 @@
 """Small helpers on top of lab and the primitives, the same for every backend."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 from .primitives import Array, arange, convert, fetch
 
 
+@functools.cache
 def dtype_name(dtype: Any) -> str:
     """Names a data type of any framework, as in ``"float32"``."""
     if isinstance(dtype, type):

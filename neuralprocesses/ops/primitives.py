@@ -104,6 +104,11 @@ def pad(x: Array, widths: Sequence[tuple[int, int]]) -> Array:
 
 
 @primitive
+def pad_edges(x: Array, widths: Sequence[tuple[int, int]]) -> Array:
+    """Repeats the outermost cells of ``(b, *n, c)``, along each axis of ``n``."""
+
+
+@primitive
 def take(x: Array, index: np.ndarray, axis: int) -> Array:
     """Selects entries along an axis."""
 

@@ -27,7 +27,7 @@ class Structure:
         names, static = [], []
         for field in dataclasses.fields(self):  # type: ignore[arg-type]
             value = getattr(self, field.name)
-            if value is None or field.metadata.get("static"):
+            if field.metadata.get("static"):
                 static.append((field.name, value))
             else:
                 names.append(field.name)

@@ -83,6 +83,15 @@ def _pad(x: Array, widths: Sequence[tuple[int, int]]) -> Array:
     return tf.pad(x, [(0, 0)] * (len(x.shape) - len(widths)) + list(widths))
 
 
+@implements(ops.pad_edges)
+def _pad_edges(x: Array, widths: Sequence[tuple[int, int]]) -> Array:
+    for axis, (before, after) in enumerate(widths, 1):
+        lead = [slice(None)] * axis
+        first, last = x[(*lead, slice(0, 1))], x[(*lead, slice(-1, None))]
+        x = tf.concat([first] * before + [x] + [last] * after, axis) if before or after else x
+    return x
+
+
 @implements(ops.gather_sum)
 def _gather_sum(table: Array, index: Array, weight: Array) -> Array:
     return tf.matmul(weight[:, None], tf.gather(table, index))[:, 0]

@@ -1,5 +1,6 @@
 """The primitives for PyTorch."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -33,7 +34,10 @@ def _convert(like: Tensor, value: Any, dtype: str) -> Tensor:
         # The copy takes care of reversed, read-only and big-endian arrays.
         staged = "float32" if dtype == "bfloat16" else dtype
         value = torch.from_numpy(np.array(value, staged))
-    return value.to(like.device, getattr(torch, dtype))
+    kind = getattr(torch, dtype)
+    if value.dtype is kind and value.device == like.device:
+        return value
+    return value.to(like.device, kind)
 
 
 @implements(ops.widest_float)
@@ -75,6 +79,14 @@ def _pad(x: Tensor, widths: Sequence[tuple[int, int]]) -> Tensor:
     return functional.pad(x, [width for pair in reversed(widths) for width in pair])
 
 
+@implements(ops.pad_edges)
+def _pad_edges(x: Tensor, widths: Sequence[tuple[int, int]]) -> Tensor:
+    if x.dim() == 3:  # With the channels as the width of an image, no view is needed.
+        return functional.pad(x, (0, 0, *widths[0]), mode="replicate")
+    flat = [width for pair in reversed(widths) for width in pair]
+    return functional.pad(x.movedim(-1, 1), flat, mode="replicate").movedim(1, -1)
+
+
 @implements(ops.take)
 def _take(x: Tensor, index: np.ndarray, axis: int) -> Tensor:
     return x.index_select(axis, _convert(x, index, "int64"))
@@ -82,6 +94,10 @@ def _take(x: Tensor, index: np.ndarray, axis: int) -> Tensor:
 
 @implements(ops.gather_sum)
 def _gather_sum(table: Tensor, index: Tensor, weight: Tensor) -> Tensor:
+    if torch.is_grad_enabled() and (table.requires_grad or weight.requires_grad):
+        # The fused operation sorts the indices for its gradient, which takes longer.
+        rows = table.index_select(0, index.flatten().long()).unflatten(0, index.shape)
+        return torch.bmm(weight[:, None], rows).squeeze(1)
     return functional.embedding_bag(
         index, table.contiguous(), per_sample_weights=weight, mode="sum"
     )
@@ -93,8 +109,21 @@ def _scatter_sum(table: Tensor, index: Tensor, weight: Tensor, values: Tensor) -
     return table.index_add_(0, index.flatten().long(), updates)
 
 
+@functools.cache
+def _keep_heap() -> None:
+    """Keeps the memory of one step for the next, where the allocator is glibc's.
+
+    It returns freed memory to the system beyond twice the largest block that it has seen
+    freed, up to 32 MiB (see ``M_MMAP_THRESHOLD`` in mallopt(3)). A small network would
+    then spend a tenth of each step faulting the same pages in again. This block is never
+    touched, so it costs nothing.
+    """
+    np.empty(30 << 20, np.uint8)
+
+
 def _channels_first(convolve: Callable[..., Tensor], x: Tensor, weight: Tensor) -> Tensor:
     """Runs a convolution on a view of ``x`` that keeps channels last in memory."""
+    _keep_heap()
     if x.dim() > 3:
         return convolve(x.movedim(-1, 1), weight).movedim(1, -1)
     # Only arrays with two or three spatial axes can have that memory format.

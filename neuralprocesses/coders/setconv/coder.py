@@ -10,7 +10,7 @@ import numpy as np
 from ... import ops
 from ...inputs import arguments
 from ...inputs.call import current_call
-from ...inputs.extent import alike
+from ...inputs.extent import alike, all_known
 from ...inputs.layout import channel_axis, coordinates, is_grid
 from ...inputs.masked import Masked
 from ...module import Module, Parameter
@@ -126,9 +126,9 @@ def _code_set_conv(coder: SetConv, xz: Any, z: Any, x: Any) -> Any:
     if isinstance(xz, Lattice):
         box = cells_read(coder, xz, x, None)
         values = Field.pack(z, xz.window).take(box)
-        if not xz.window.domain:
-            radius = coder.current_scale() * reach(TOLERANCE)
-            values = xz.guard(values, current_call().extent(x), radius, box)
+        scale, extent = coder.current_scale(), current_call().extent(x)
+        if not (xz.window.domain or all_known(scale, extent.lower, xz.origin)):
+            values = xz.guard(values, extent, scale * reach(TOLERANCE), box)
         if isinstance(x, Lattice):  # Beyond its window, the result is not constant.
             targets = coordinates(x)
             x = x.with_window(Window(x.window.box, domain=x.window.domain))
