@@ -1,16 +1,15 @@
 """The function that says what a coder does."""
 
-from dataclasses import replace
 from typing import Any
 
 from plum import Dispatcher
 
 from .. import ops
-from ..inputs.layout import channel_axis, point_rank
+from ..inputs.layout import channel_axis, is_grid, point_rank
 from ..inputs.masked import Masked, complete_points
 from ..networks.field import Field, GridModule
 from ..networks.linear import PointModule
-from ..networks.window import Window, reads
+from ..networks.window import Window, coarsest, reads
 from .lattice import Lattice
 
 STRUCTURAL = 2
@@ -76,36 +75,28 @@ def _code_points(coder: PointModule, xz: Any, z: Any, x: Any) -> Any:
 
 @code.dispatch
 def _code_grid(coder: GridModule, xz: Any, z: Any, x: Any) -> Any:
-    name = type(coder).__name__
-    if not isinstance(xz, tuple | Lattice) or len(xz) != coder.dim:
+    name, stride = type(coder).__name__, coarsest(coder.stencils)
+    if not is_grid(xz) or len(xz) != coder.dim:
         raise ValueError(
             f"{name} needs an encoding on a {coder.dim}-D grid. Make one with "
             f"FunctionalCoder(Discretisation(..., dim={coder.dim}), ...)."
         )
-    stride = 1
-    scale = [1, 1]
-    for stencil in coder.stencils:
-        scale = [scale[0] * stencil.down, scale[1] * stencil.up]
-        stride = max(stride, scale[0] // scale[1])
-    if scale[0] != scale[1]:
+    if stride is None:
         raise ValueError(f"As a coder, {name} must keep the resolution. Use a UNet.")
     if not isinstance(xz, Lattice):
         return xz, _keep_mask(coder, xz, z)
     if xz.multiple % stride and not xz.window.domain:
         raise ValueError(
-            f"{name} has a total stride of {stride}, but the Discretisation has "
-            f"multiple={xz.multiple}. Give it multiple={stride}."
+            f"{name} has a total stride of {stride}, but the Discretisation "
+            f"has multiple={xz.multiple}. Give it multiple={stride}."
         )
     coder.check_channels(ops.shape(z))
     field = coder(Field.pack(z, xz.window), xz.wanted)
-    window = field.window
-    if xz.wanted is not None:  # Its edges no longer show what lies beyond.
-        box = xz.wanted.clamp(window.domain) if window.domain else xz.wanted
-        window = Window(box, domain=window.domain)
-    elif window.domain:
-        window = xz.window
-    z = field.crop(window).unpack(z.shape[: channel_axis(xz)])
-    return replace(xz, window=window, wanted=None), z
+    if xz.wanted is not None and not xz.window.domain:
+        field = field.crop(Window(xz.wanted))  # Its edges no longer show what lies beyond.
+    elif xz.window.domain:
+        field = field.crop(xz.window._replace(box=field.window.box.clamp(xz.window.domain)))
+    return xz.with_window(field.window), field.unpack(z.shape[: channel_axis(xz)])
 
 
 @_dispatch

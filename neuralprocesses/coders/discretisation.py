@@ -139,11 +139,11 @@ class Discretisation(Module):
     def _fit(self, lower: np.ndarray, upper: np.ndarray) -> tuple[np.ndarray, Box]:
         """Moves the tasks on top of each other, as far as the strides allow."""
         occupied = lower <= upper
-        middle = np.where(occupied, lower, 0) / 2 + np.where(occupied, upper, 0) / 2
-        middles = middle[occupied.all(axis=-1)]
-        shared = np.median(middles, axis=0) if len(middles) else np.zeros(lower.shape[-1])
-        steps = np.round((middle - shared) / self.multiple) + np.round(shared / self.multiple)
-        origin = steps * self.multiple
+        middle = np.add(lower, upper, where=occupied, out=np.zeros(lower.shape))
+        middle /= 2 * self.multiple
+        middles = middle[occupied[..., 0]]
+        shared = middles[0] if len(middles) else np.zeros(lower.shape[-1])
+        origin = (np.rint(middle - shared) + np.rint(shared)) * self.multiple
         return origin, cells_between(lower - origin, upper - origin, [0] * len(shared))
 
     def _follow(self, extent: Extent, span: np.ndarray, density: np.ndarray) -> tuple[Array, Box]:

@@ -72,11 +72,10 @@ class Lattice(ops.Structure):
         The origin comes off the whole part alone, and in the inputs' own precision. So
         the fraction is the same in every window, however far away its origin is.
         """
-        x, origin = alike([x, self.origin[..., axis, None]])
+        x, origin = alike([x, self.origin[..., axis, None] + box.start[axis]])
         position = x * self.density[axis]
-        whole = ops.stop_gradient(B.floor(position))
-        # A masked point may lie anywhere.
-        cell = ops.clip(whole - origin - box.start[axis], -(2.0**29), 2.0**29)
+        whole = B.floor(position)
+        cell = ops.clip(whole - origin, -(2.0**29), 2.0**29)  # Masked points lie anywhere.
         return ops.convert(self.like, cell, "int32"), position - whole
 
     def _ends(self, extent: Extent, radius: Array = 0.0) -> tuple[Array, Array]:
@@ -94,7 +93,7 @@ class Lattice(ops.Structure):
 
     def radius_in_cells(self, radius: float) -> list[int]:
         """Converts a distance to whole cells, for each axis."""
-        return [int(np.ceil(radius * density)) for density in self.density]
+        return [math.ceil(radius * density) for density in self.density]
 
     def guard(self, z: Array, extent: Extent, radius: Array, box: Box) -> Array:
         """Returns ``z``, but fails unless all within a radius of an extent is in a box."""
@@ -115,14 +114,14 @@ def _as_array(value: Array) -> Array:
 
 def cells_between(lower: np.ndarray, upper: np.ndarray, empty: Sequence[int]) -> Box:
     """Returns the box around positions ``(*b, dim_x)``, or cell ``empty`` if none is finite."""
-    lower = lower.reshape(-1, len(empty)).min(axis=0, initial=np.inf)
-    upper = upper.reshape(-1, len(empty)).max(axis=0, initial=-np.inf)
-    if not np.all(lower <= upper):
-        lower = upper = np.array(empty)
+    low = lower.reshape(-1, len(empty)).min(axis=0, initial=np.inf).tolist()
+    high = upper.reshape(-1, len(empty)).max(axis=0, initial=-np.inf).tolist()
+    if math.inf in low:
+        low = high = list(empty)
     # Each new shape makes a framework prepare or compile its kernels again.
     return Box(
-        tuple(math.floor(end / STEP) * STEP for end in lower.tolist()),
-        tuple(math.ceil(end / STEP) * STEP + 1 for end in upper.tolist()),
+        tuple(math.floor(end / STEP) * STEP for end in low),
+        tuple(math.ceil(end / STEP) * STEP + 1 for end in high),
     )
 
 

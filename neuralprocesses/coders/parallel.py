@@ -7,8 +7,6 @@ import operator
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from .. import ops
 from ..inputs import arguments
 from ..inputs.layout import channel_axis, channels, point_rank
@@ -166,6 +164,6 @@ def _move(z: Array, lattice: Lattice, window: Window) -> Array:
 
 def _broadcast(arrays: list[Array], axis: int) -> list[Array]:
     """Broadcasts all axes but that of the channels."""
-    batch = np.broadcast_shapes(*(ops.shape(array)[:axis] for array in arrays))
-    points = np.broadcast_shapes(*(ops.shape(array)[axis + 1 :] for array in arrays))
+    batch = ops.broadcast_shapes(*(ops.shape(array)[:axis] for array in arrays))
+    points = ops.broadcast_shapes(*(ops.shape(array)[axis + 1 :] for array in arrays))
     return [ops.broadcast_to(array, (*batch, array.shape[axis], *points)) for array in arrays]

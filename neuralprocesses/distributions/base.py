@@ -33,7 +33,10 @@ class Distribution(ops.Structure, ABC):
 
     @abstractmethod
     def log_density(self, y: Masked) -> Array:
-        """Carries out :meth:`logpdf`, for the result of :meth:`read`."""
+        """Carries out :meth:`logpdf`, for the result of :meth:`read`.
+
+        The values are zero where missing. The mask is boolean, or ``None`` if none is.
+        """
 
     @abstractmethod
     def draw(self, state: State | None, shape: tuple[int, ...]) -> tuple[Any, Array]:

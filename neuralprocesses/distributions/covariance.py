@@ -27,6 +27,10 @@ class Factorised(ABC):
     def quadratic(self, m: Array) -> Array:
         r"""Computes :math:`\mathrm{tr}(M^\top \Sigma^{-1} M)` for ``(*b, n, k)``."""
 
+    def penalty(self, error: Array) -> Array:
+        r"""Computes :math:`\log\det\Sigma + e^\top \Sigma^{-1} e` for ``(*b, n)``."""
+        return self.logdet + self.quadratic(error[..., None])
+
     @abstractmethod
     def inverse_diagonal(self) -> Array:
         r"""Computes the diagonal of :math:`\Sigma^{-1}`, ``(*b, n)``."""
@@ -55,7 +59,7 @@ class Triangular(Factorised):
 
     def solve(self, m: Array, transposed: bool = False) -> Array:
         r"""Computes :math:`L^{-1} M` or :math:`L^{-\top} M`."""
-        batch = np.broadcast_shapes(ops.shape(self.lower)[:-2], ops.shape(m)[:-2])
+        batch = ops.broadcast_shapes(ops.shape(self.lower)[:-2], ops.shape(m)[:-2])
         lower, m = (ops.broadcast_to(a, (*batch, *a.shape[-2:])) for a in (self.lower, m))
         return ops.solve_triangular(lower, m, transposed)
 
@@ -106,13 +110,13 @@ def _sum_of_squares(m: Array) -> Array:
 
 def _factorise_gram(a: Array, diagonal: Array = None) -> Triangular:
     r"""Factorises :math:`A^\top A + D`, where :math:`D` is by default the identity."""
-    eye = ops.eye(a, a.shape[-1])
+    diagonal = ops.full(a, a.shape[-1:], 1) if diagonal is None else diagonal
     if ops.dtype_of(a) == "float64":
-        added = eye if diagonal is None else eye * diagonal[..., None]
-        return Triangular(ops.cholesky(ops.matmul(ops.transpose(a), a) + added))
+        gram = ops.matmul(ops.transpose(a), a)
+        return Triangular(ops.cholesky(gram + B.diag_construct(diagonal)))
     # In float32, the product would round a small D away. QR never forms it.
-    root = eye if diagonal is None else eye * B.sqrt(diagonal)[..., None]
-    root = ops.broadcast_to(root, (*a.shape[:-2], *eye.shape))
+    n = a.shape[-1]
+    root = ops.broadcast_to(B.diag_construct(B.sqrt(diagonal)), (*a.shape[:-2], n, n))
     return Triangular(ops.transpose(ops.qr_triangle(B.concat(a, root, axis=-2))))
 
 
@@ -139,6 +143,10 @@ class Covariance(ops.Structure, ABC):
     def factorise(self, noise: Array) -> Factorised:
         """Adds noise ``(*b, n)`` to the diagonal."""
 
+    def penalty(self, noise: Array, error: Array) -> Array:
+        """Adds noise, and computes :meth:`Factorised.penalty`."""
+        return self.factorise(noise).penalty(error)
+
 
 @dataclass(frozen=True, eq=False)
 class LowRank(Covariance):
@@ -159,10 +167,46 @@ class LowRank(Covariance):
         return LowRank(B.where(mask[..., None], self.factor, 0))
 
     def factorise(self, noise: Array) -> Factorised:
-        n, rank = self.factor.shape[-2:]
-        if n > 2 * rank:
+        if self._is_tall():
             return Woodbury(self.factor, noise)
         return _factorise_gram(ops.transpose(self.factor), noise)
+
+    def penalty(self, noise: Array, error: Array) -> Array:
+        if (
+            self._is_tall()
+            or len({ops.shape(self.factor)[:-1], *map(ops.shape, (noise, error))}) > 1
+        ):
+            return super().penalty(noise, error)
+        return ops.with_gradient(
+            self.factor, noise, error, forward=_penalty, backward=_penalty_gradient
+        )
+
+    def _is_tall(self) -> bool:
+        return self.factor.shape[-2] > 2 * self.factor.shape[-1]
+
+
+def _penalty(factor: Array, noise: Array, error: Array) -> tuple[Array, Array]:
+    covariance = _factorise_gram(ops.transpose(factor), noise)
+    return covariance.penalty(error), covariance.lower
+
+
+def _penalty_gradient(
+    gradient: Array, lower: Array, factor: Array, noise: Array, error: Array
+) -> tuple[Array, Array, Array]:
+    r"""The gradient for :math:`\Sigma` is :math:`\Sigma^{-1} - a a^\top`, with
+    :math:`a = \Sigma^{-1} e`. That spares the one of the factorisation."""
+    inverse = ops.solve_triangular(
+        lower, ops.broadcast_to(ops.eye(lower, lower.shape[-1]), lower.shape), False
+    )
+    factor, error = ops.matmul(inverse, factor), ops.matmul(inverse, error[..., None])
+    inverse, gradient = ops.transpose(inverse), gradient[..., None]
+    a = ops.matmul(inverse, error)[..., 0]
+    residual = factor - error * B.sum(error * factor, axis=-2, squeeze=False)
+    return (
+        2 * gradient[..., None] * ops.matmul(inverse, residual),
+        gradient * (B.sum(inverse * inverse, axis=-1) - a * a),
+        2 * gradient * a,
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,5 +233,4 @@ class Dense(Covariance):
         return Dense(B.where(mask[..., None] & mask[..., None, :], self.matrix, 0))
 
     def factorise(self, noise: Array) -> Triangular:
-        eye = ops.eye(noise, noise.shape[-1])
-        return Triangular(ops.cholesky(self.matrix + eye * noise[..., None]))
+        return Triangular(ops.cholesky(self.matrix + B.diag_construct(noise)))

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import lab as B
-import numpy as np
 
 from .. import ops
 from ..inputs import arguments
@@ -61,7 +60,7 @@ class MultiOutputNormal(Distribution):
                     f"{name} has shape {ops.shape(array)}, but for values of shape "
                     f"{shape} it must end in {tails[name]}."
                 )
-        batch = np.broadcast_shapes(
+        batch = ops.broadcast_shapes(
             *(ops.shape(a)[: -len(tails[name])] for name, a in arrays.items())
         )
         like = next(filter(is_native, arrays.values()), mean)
@@ -71,6 +70,9 @@ class MultiOutputNormal(Distribution):
         )
         kind = Dense if "var" in var else LowRank
         return cls(mean, kind(*matrix) if var else None, noise, shape)
+
+    def _flatten(self, values: Array) -> Array:
+        return ops.flatten(values, -len(self.shape))
 
     def _unflatten(self, flat: Array) -> Array:
         return ops.reshape(flat, (*flat.shape[:-1], *self.shape))
@@ -88,8 +90,7 @@ class MultiOutputNormal(Distribution):
     @property
     def covariance(self) -> Array:
         """The whole covariance matrix, noise included, ``(*b, N, N)``."""
-        noise = self._noise_or_zero()
-        matrix = ops.eye(noise, noise.shape[-1]) * noise[..., None]
+        matrix = B.diag_construct(self._noise_or_zero())
         return matrix if self._var is None else matrix + self._var.dense()
 
     @property
@@ -111,28 +112,32 @@ class MultiOutputNormal(Distribution):
         """Moves to float64, if the device has it and there is a matrix to factorise."""
         return self if self._var is None else self.astype(ops.widest_float(self._mean))
 
-    def _factorise(self, observed: Array = None) -> Factorised:
-        """Factorises the covariance, with a standard normal in place of a missing value."""
-        var, noise, n = self._var, self._noise_or_zero(), self._mean.shape[-1]
+    def _parts(self) -> tuple[Covariance | None, Array]:
+        """Returns the covariance of the function and the noise, if their sum is regular."""
+        var, n = self._var, self._mean.shape[-1]
         singular = var is None or (isinstance(var, LowRank) and var.factor.shape[-1] < n)
         if self._noise is None and singular:
             raise ValueError(
                 "Without noise, this prediction has a singular covariance, and so no "
                 "density. Use the prediction itself, or its with_noise(variance)."
             )
-        if observed is not None:
-            var, noise = var and var.keep(observed), B.where(observed, noise, 1)
-        return Diagonal(noise) if var is None or n == 0 else var.factorise(noise)
+        return var if n > 0 else None, self._noise_or_zero()
+
+    def _factorise(self) -> Factorised:
+        var, noise = self._parts()
+        return var.factorise(noise) if var else Diagonal(noise)
 
     def log_density(self, y: Masked) -> Array:
         precise = self._precise()
-        observed = ops.flatten(y.mask, -len(self.shape))
-        error = ops.match(precise._mean, ops.flatten(y.y, -len(self.shape))) - precise._mean
-        error = B.where(observed, error, 0)
-        covariance = precise._factorise(observed)
-        count = B.sum(ops.match(error, observed), axis=-1)
-        total = covariance.quadratic(error[..., None]) + covariance.logdet
-        return ops.match(self._mean, -0.5 * (total + LOG_2_PI * count))
+        var, noise = precise._parts()
+        values, observed = ops.map_arrays(self._flatten, (y.y, y.mask))
+        error, count = ops.match(noise, values) - precise._mean, values.shape[-1]
+        if observed is not None:  # A standard normal at zero stands in for a missing value.
+            var, noise = var and var.keep(observed), B.where(observed, noise, 1)
+            error = B.where(observed, error, 0)
+            count = B.sum(ops.match(error, observed), axis=-1)
+        penalty = var.penalty(noise, error) if var else Diagonal(noise).penalty(error)
+        return ops.match(self._mean, -0.5 * (penalty + LOG_2_PI * count))
 
     def draw(self, state: State | None, shape: tuple[int, ...]) -> tuple[Any, Array]:
         sizes = ops.shape(self._mean)

@@ -1,5 +1,6 @@
 """The log-likelihood of targets."""
 
+import math
 from typing import Any
 
 import lab as B
@@ -67,7 +68,9 @@ def loglik(
         prediction = prediction.with_noise(arguments.positive("fix_noise", fix_noise))
     values = prediction.read(yt, "yt", shared=True)
     result = prediction.log_density(values)
-    if normalise:
+    if normalise and values.mask is None:
+        result = result / max(math.prod(prediction.shape), 1)
+    elif normalise:
         observed = ops.flatten(ops.match(result, values.mask), -len(prediction.shape))
         result = result / ops.clip(B.sum(observed, axis=-1), 1, None)
     return with_state(state, result)

@@ -43,7 +43,7 @@ class Call:
             if isinstance(z, Masked):
                 masks = observed_points(x, ops.cast(z.mask, "bool"))
             extent = measure(x, masks)
-            self.note_extent(x, z, extent.with_values(*ops.fetch(extent[0], extent[:2])))
+            self.note_extent(x, z, extent.with_values(*ops.fetch(extent.lower, extent[:2])))
         return self.extents[id(x), id(z)][0]
 
     def known(self, array: Array) -> np.ndarray | None:

@@ -1,5 +1,6 @@
 """From what users pass to arrays of the model's framework."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -15,15 +16,18 @@ def is_native(value: Any) -> bool:
 
 
 def _framework(value: Any) -> str:
-    packages = {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
+    return _framework_of_type(type(value))
+
+
+@functools.cache
+def _framework_of_type(kind: type) -> str:
+    packages = {base.__module__.partition(".")[0] for base in kind.__mro__}
     names = {"torch": "torch", "tensorflow": "tensorflow", "jax": "jax", "jaxlib": "jax"}
     return next((names[p] for p in packages if p in names), "numpy")
 
 
 def as_array(like: Array, value: Any, name: str) -> Array:
     """Leaves alone an array of the framework of ``like``, and makes NumPy of the rest."""
-    if type(value) is type(like) and is_native(value):
-        return value
     if is_native(value) and _framework(value) == _framework(like):
         return value
     if isinstance(value, np.ma.MaskedArray):

@@ -49,7 +49,8 @@ def measure(x: Inputs, masks: Sequence[Array] | None = None) -> Extent:
     lowers, uppers = [], []
     axes = list(x) if is_grid(x) else [x]
     for i, axis in enumerate(axes):
-        low = high = ops.stop_gradient(axis)
+        view = ops.peek(axis) if masks is None else None
+        low = high = ops.stop_gradient(axis) if view is None else view
         if axis.shape[-1] == 0:
             low = ops.full(axis, (*axis.shape[:-1], 1), math.inf)
             high = -low

@@ -6,8 +6,6 @@ each ``(*b, 1, n_i)``. A global encoding has the inputs ``None`` and a single po
 
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from .. import ops
 from ..ops import Array
 
@@ -53,7 +51,7 @@ def as_points(x: Inputs) -> Array:
         return x
     axes = list(x)
     sizes = point_shape(axes)
-    batch = np.broadcast_shapes(*(ops.shape(axis)[:-2] for axis in axes))
+    batch = ops.broadcast_shapes(*(ops.shape(axis)[:-2] for axis in axes))
     mesh = []
     for i, axis in enumerate(axes):
         lone = [n if j == i else 1 for j, n in enumerate(sizes)]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import lab as B
+import numpy as np
 
 from .. import ops
 from ..ops import Array
@@ -40,7 +41,7 @@ class Checks:
 
     def run(self, like: Array, *arrays: Array) -> list[Any]:
         """Runs the checks whose values are known, and fetches ``arrays`` on the way."""
-        values = ops.fetch(like, [*arrays, *(fault for fault, _ in self._faults)])
+        values = ops.fetch_all(like, [*arrays, *(fault for fault, _ in self._faults)])
         for found, (_, message) in zip(values[len(arrays) :], self._faults, strict=True):
             if found:
                 raise ValueError(message)
@@ -60,13 +61,16 @@ def read_values(
         dtype: The type to convert to. By default that of ``like``.
 
     Returns:
-        Values that are zero where missing, with a boolean mask of the same shape.
+        Values that are zero where missing, with a boolean mask of the same shape. The
+        mask is ``None`` if it is plain, without waiting for a device, that none is missing.
     """
     mask = None
     if isinstance(y, Masked):
         y, mask = y.y, as_array(like, y.mask, f"The mask of {name}")
     y = ops.convert(like, as_array(like, y, name), dtype or ops.dtype_of(like))
     check_static(y, name)
+    if mask is None and (view := ops.peek(y)) is not None and np.isfinite(view).all():
+        return Masked(y, None)
     observed = ~B.isnan(y)
     if mask is not None:
         _check_mask_shape(ops.shape(y), ops.shape(mask), name)

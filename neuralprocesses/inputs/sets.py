@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from .. import ops
 from .layout import Inputs, is_grid, point_shape
 
@@ -40,7 +38,7 @@ def batch_shapes(x: Inputs, name: str) -> dict[str, tuple[int, ...]]:
 def common_batch(batches: dict[str, tuple[int, ...]]) -> tuple[int, ...]:
     """Broadcasts the batch shapes of several arguments."""
     try:
-        return np.broadcast_shapes(*set(batches.values()))
+        return ops.broadcast_shapes(*set(batches.values()))
     except ValueError:
         found = ", ".join(f"{name} has {batch}" for name, batch in batches.items())
         raise ValueError(

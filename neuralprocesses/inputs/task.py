@@ -125,7 +125,7 @@ class _Set:
         """Returns the extent, and whether all and whether any values are observed."""
         self.x = broadcast_inputs(self.x, batch)
         flags = []
-        if self.values:
+        if self.values and self.values.mask is not None:
             masks = observed_points(self.x, self.values.mask)
             pairs = [_side_by_side(*pair) for pair in zip(self.axes, masks, strict=True)]
             self.axes, self.masks = [x for x, _ in pairs], [mask for _, mask in pairs]
@@ -136,8 +136,9 @@ class _Set:
     def settle(self, lower: Any, upper: Any, complete: Any = True, seen: Any = None) -> None:
         """Takes in the fetched summary, and clears the inputs of missing points."""
         self.extent: Extent = self.extent.with_values(lower, upper)
-        self.complete, self.unseen = bool(complete), seen is not None and not seen
-        if lower is not None and not np.all((lower > -np.inf) & (upper < np.inf)):
+        self.complete = bool(complete)
+        self.unseen = 0 in point_shape(self.x) or (seen is not None and not seen)
+        if lower is not None and not ((lower > -np.inf) & (upper < np.inf)).all():
             raise ValueError(
                 f"{self.x_name} holds NaN or an infinite value at a point that is not "
                 f"masked. To leave a point out, make {self.y_name} NaN there, or mask it."
@@ -247,11 +248,11 @@ def _read_aux(like: Array, aux: Any, targets: _Set, width: int | None) -> Array:
     check_points(targets.x, shape, "xt", "aux_t")
     if width not in (None, shape[channel_axis(targets.x)]):
         raise ValueError(f"aux_t has shape {shape}, but the model takes {width} channels.")
-    return B.where(values.mask, values.y, np.nan)
+    return values.y if values.mask is None else B.where(values.mask, values.y, np.nan)
 
 
 def _clear_aux(aux: Array, targets: _Set, checks: Checks) -> Array:
-    if targets.values:
+    if targets.values and targets.values.mask is not None:
         wanted = ops.convert(aux, targets.values.mask, "bool")
         wanted = B.any(wanted, axis=-1 - len(point_shape(targets.x)), squeeze=False)
         aux = B.where(wanted, aux, 0)

@@ -30,7 +30,7 @@ implements(ops.linear)(jax.jit(lambda x, weight, bias: jnp.inner(x, weight) + _r
 implements(ops.matmul)(functools.partial(jnp.matmul, precision="highest"))
 implements(ops.cholesky)(jnp.linalg.cholesky)
 implements(ops.qr_triangle)(functools.partial(jnp.linalg.qr, mode="r"))
-implements(ops.conv_transpose)(jax.jit(ops.conv_transpose_by_phase, static_argnums=(3, 4)))
+implements(ops.conv_transpose)(jax.jit(ops.conv_transpose_by_phase, static_argnums=(3, 4, 5)))
 
 
 @ops.register_structures
@@ -49,6 +49,13 @@ def _fetch(like: Array, arrays: Sequence[Array]) -> list[np.ndarray | None]:
     return jax.device_get(values)
 
 
+@implements(ops.peek)
+def _peek(x: Array) -> np.ndarray | None:
+    if isinstance(x, jax.core.Tracer) or not x.is_fully_addressable:
+        return None
+    return np.asarray(x) if all(d.platform == "cpu" for d in x.devices()) else None
+
+
 @implements(ops.guard)
 def _guard(x: Array, ok: Array, message: str) -> Array:
     def check(ok: np.ndarray) -> np.ndarray:
@@ -61,6 +68,17 @@ def _guard(x: Array, ok: Array, message: str) -> Array:
         return jax.pure_callback(check, result, ok, vmap_method="expand_dims")
 
     return jnp.where(lax.cond(ok, lambda ok: ok, report, ok), x, jnp.nan)
+
+
+@implements(ops.with_gradient)
+def _with_gradient(*args: Array, forward: Any, backward: Any) -> Array:
+    def saving(*args: Array) -> tuple[Array, tuple[Array, ...]]:
+        result, intermediate = forward(*args)
+        return result, (intermediate, *args)
+
+    f = jax.custom_vjp(lambda *args: forward(*args)[0])
+    f.defvjp(saving, lambda saved, gradient: backward(gradient, *saved))
+    return f(*args)
 
 
 @implements(ops.sum_over)
@@ -136,8 +154,25 @@ def _conv(x: Array, weight: Array, bias: Array, stride: int, groups: int) -> Arr
 
 
 @implements(ops.solve_triangular)
+@functools.partial(jax.jit, static_argnums=2)
 def _solve_triangular(lower: Array, b: Array, transposed: bool) -> Array:
-    return lax.linalg.triangular_solve(lower, b, left_side=True, lower=True, transpose_a=transposed)
+    n, k = b.shape[-2:]
+    if n * k < 1024 or n > 256 or jax.default_backend() != "cpu":
+        return lax.linalg.triangular_solve(
+            lower, b, left_side=True, lower=True, transpose_a=transposed
+        )
+    # A larger solve wakes the threads of OpenBLAS, which then spin and slow all of XLA
+    # down by half. So it is split into small solves and matrix products.
+    if n < 32:
+        identity = jnp.broadcast_to(jnp.eye(n, dtype=b.dtype), lower.shape)
+        return _solve_triangular(lower, identity, transposed) @ b
+    head, tail = slice(n // 2), slice(n // 2, n)
+    coupling = lower[..., tail, head]
+    if transposed:
+        head, tail, coupling = tail, head, coupling.mT
+    first = _solve_triangular(lower[..., head, head], b[..., head, :], transposed)
+    rest = _solve_triangular(lower[..., tail, tail], b[..., tail, :] - coupling @ first, transposed)
+    return jnp.concatenate([rest, first] if transposed else [first, rest], axis=-2)
 
 
 @implements(ops.is_random_state)

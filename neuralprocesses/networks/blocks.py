@@ -33,7 +33,7 @@ class Stack(GridModule):
         self.layers = tuple(layers)
 
     def compute(self, field: Field, window: Window) -> Field:
-        return run_all(list(self.layers), field, window.box)
+        return run_all(list(self.layers), field, window.box).crop(window)
 
 
 class ResidualBlock(GridModule):
@@ -73,7 +73,7 @@ class ResidualBlock(GridModule):
         first, second = (
             run(layer, field, inner.box).take(inner.box) for layer in (self.layer1, self.layer2)
         )
-        return run(self.layer_post, Field(first + second, inner), window.box)
+        return run(self.layer_post, Field(first + second, inner), window.box).crop(window)
 
 
 class Conv(Stack):

@@ -14,7 +14,7 @@ from .. import ops
 from ..ops import Array
 from .field import Field, GridModule
 from .linear import initial_weights
-from .window import Box, Stencil, Window, reads
+from .window import Stencil, Window, reads
 
 DOWNSAMPLING = ("strided", "pool")
 UPSAMPLING = ("transposed", "nearest", "linear")
@@ -53,13 +53,12 @@ def _convolve(
     z = field.take(source)
     if stencil.up == 1:
         return Field(ops.conv(z, weight, bias, stencil.down, groups), window)
-    # Whole blocks of `up` cells come out. The next layer drops what it does not need.
-    box = Box(
-        tuple((i - stencil.first) * stencil.up - stencil.shift for i in source.start),
-        tuple(i * stencil.up - stencil.shift for i in source.stop),
+    ends = zip(*window.box, source.start, strict=True)
+    cells = tuple(
+        (start + stencil.shift - first * stencil.up, stop + stencil.shift - first * stencil.up)
+        for start, stop, first in ends
     )
-    z = ops.conv_transpose(z, weight, bias, stencil.up, groups)
-    return Field(z, window._replace(box=box))
+    return Field(ops.conv_transpose(z, weight, bias, stencil.up, groups, cells), window)
 
 
 def _resample(field: Field, window: Window, resample: str, stride: int) -> Field:

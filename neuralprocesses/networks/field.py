@@ -1,5 +1,6 @@
 """Arrays that stand for a function on a whole grid, and the layers that map them."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -36,25 +37,13 @@ class Field(NamedTuple):
 
     def take(self, box: Box) -> Array:
         """Returns the values in any box, inside the window or not."""
-        own, period, domain = self.window
-        if box == own and not domain:
-            return self.z
-        inner = box.clamp(domain or own)
-        if period is None and (inner.clamp(own) != inner or not (domain or inner == box)):
-            raise ValueError(f"A coder needs the cells {box}, but has only {own}.")
-        if period not in (None, 1):
+        _, period, domain = self.window
+        index, widths = _overlap(self.window, box)
+        if widths and period and period > 1:
             return self._take_periodic(box, period)
-        z = self.z
-        if inner != own:
-            ends = zip(*inner, own.start, strict=True)
-            z = z[(slice(None), *(slice(a - start, b - start) for a, b, start in ends))]
-        if inner == box:
+        z = self.z[index] if index else self.z
+        if not widths:
             return z
-        widths = []
-        for a, b, start, stop in zip(*inner, *box, strict=True):
-            missing = (stop - start) - (b - a)
-            before = min(max(a - start, 0), missing)
-            widths.append((before, missing - before))
         return ops.pad(z, [*widths, (0, 0)]) if domain else ops.pad_edges(z, widths)
 
     def _take_periodic(self, box: Box, period: int) -> Array:
@@ -64,6 +53,22 @@ class Field(NamedTuple):
             after = n - period + (i - n) % period
             z = ops.take(z, np.where(i < 0, i % period, np.where(i < n, i, after)), axis)
         return z
+
+
+@functools.lru_cache(maxsize=4096)
+def _overlap(window: Window, box: Box) -> tuple[tuple[slice, ...], ops.Cells]:
+    """Returns how to slice a window and then pad it, to get a box. Either may be empty."""
+    own, period, domain = window
+    inner = box.clamp(own)
+    if period is None and inner != (box.clamp(domain) if domain else box):
+        raise ValueError(f"A coder needs the cells {box}, but has only {own}.")
+    index, widths = [slice(None)], []
+    for a, b, start, stop, first in zip(*inner, *box, own.start, strict=True):
+        index.append(slice(a - first, b - first))
+        missing = (stop - start) - (b - a)
+        before = min(max(a - start, 0), missing)
+        widths.append((before, missing - before))
+    return () if inner == own else tuple(index), () if inner == box else tuple(widths)
 
 
 class GridModule(Module):
@@ -91,10 +96,10 @@ class GridModule(Module):
         whole = Box.of(shape[-self.dim :])
         field = Field.pack(z, Window(whole, domain=whole))
         window = plan(self.stencils, field.window, None)
-        return self.compute(field, window).crop(window).unpack(shape[: -1 - self.dim])
+        return self.compute(field, window).unpack(shape[: -1 - self.dim])
 
     def compute(self, field: Field, window: Window) -> Field:
-        """Computes at least the cells of a window."""
+        """Computes the cells of a window."""
         raise NotImplementedError
 
     def check_channels(self, shape: tuple[int, ...]) -> None:

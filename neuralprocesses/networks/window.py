@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import NamedTuple
 
 
@@ -101,6 +102,16 @@ def reads(stencils: tuple[Stencil, ...], box: Box) -> Box:
     for stencil in reversed(stencils):
         box = stencil.reads(box)
     return box
+
+
+@functools.lru_cache(maxsize=256)
+def coarsest(stencils: tuple[Stencil, ...]) -> int | None:
+    """Returns the total stride of layers, or ``None`` if they end at another resolution."""
+    spacing, stride = Fraction(1), 1
+    for stencil in stencils:
+        spacing *= Fraction(stencil.down, stencil.up)
+        stride = math.lcm(stride, spacing.numerator)
+    return stride if spacing == 1 else None
 
 
 @functools.lru_cache(maxsize=4096)

@@ -2,12 +2,14 @@
 
 from . import numpy as _numpy  # noqa: F401
 from .arrays import (
+    broadcast_shapes,
     broadcast_to,
     cast,
     concat,
     dtype_name,
     dtype_of,
     eye,
+    fetch_all,
     flatten,
     known,
     match,
@@ -19,6 +21,7 @@ from .arrays import (
 from .phases import conv_transpose_by_phase
 from .primitives import (
     Array,
+    Cells,
     State,
     activate,
     arange,
@@ -40,6 +43,7 @@ from .primitives import (
     normal_quantile,
     pad,
     pad_edges,
+    peek,
     qr_triangle,
     randn,
     scatter_sum,
@@ -48,16 +52,19 @@ from .primitives import (
     sum_over,
     take,
     widest_float,
+    with_gradient,
 )
 from .structures import STATIC, Structure, map_arrays, register_structures
 
 __all__ = [
     "STATIC",
     "Array",
+    "Cells",
     "State",
     "Structure",
     "activate",
     "arange",
+    "broadcast_shapes",
     "broadcast_to",
     "cast",
     "cholesky",
@@ -71,6 +78,7 @@ __all__ = [
     "dtype_of",
     "eye",
     "fetch",
+    "fetch_all",
     "flatten",
     "full",
     "gather_sum",
@@ -88,6 +96,7 @@ __all__ = [
     "normal_quantile",
     "pad",
     "pad_edges",
+    "peek",
     "qr_triangle",
     "randn",
     "register_structures",
@@ -100,4 +109,5 @@ __all__ = [
     "take",
     "transpose",
     "widest_float",
+    "with_gradient",
 ]

@@ -8,7 +8,7 @@ from typing import Any
 import lab as B
 import numpy as np
 
-from .primitives import Array, arange, convert, fetch
+from .primitives import Array, convert, fetch, full
 
 
 @functools.cache
@@ -34,6 +34,13 @@ def match(like: Array, value: Any) -> Array:
     return convert(like, value, dtype_of(like))
 
 
+def fetch_all(like: Array, arrays: Sequence[Array]) -> list[Any]:
+    """Like :func:`fetch`, but some of the arrays may be in NumPy already."""
+    remote = [a for a in arrays if not isinstance(a, np.ndarray | np.generic)]
+    values = dict(zip(map(id, remote), fetch(like, remote), strict=True))
+    return [values.get(id(array), array) for array in arrays]
+
+
 def known(x: Array) -> np.ndarray | None:
     """Returns the value of a small array, or ``None`` while it is being traced."""
     return fetch(x, [x])[0]
@@ -42,6 +49,12 @@ def known(x: Array) -> np.ndarray | None:
 def shape(x: Array) -> tuple[int, ...]:
     """Returns the shape of an array as a plain tuple."""
     return tuple(x.shape)
+
+
+@functools.lru_cache(maxsize=1024)
+def broadcast_shapes(*shapes: tuple[int, ...]) -> tuple[int, ...]:
+    """Broadcasts shapes, or raises a ``ValueError``."""
+    return np.broadcast_shapes(*shapes)
 
 
 def broadcast_to(x: Array, target: Sequence[int]) -> Array:
@@ -83,5 +96,4 @@ def concat(arrays: Sequence[Array], axis: int) -> Array:
 
 def eye(like: Array, n: int) -> Array:
     """Makes an identity matrix with the type and device of ``like``."""
-    index = arange(convert(like, 0, "int32"), n)
-    return match(like, index[:, None] == index)
+    return B.diag_construct(full(like, (n,), 1))

@@ -3,11 +3,11 @@
 import lab as B
 
 from .arrays import reshape, shape
-from .primitives import Array, conv, pad
+from .primitives import Array, Cells, conv, pad
 
 
 def conv_transpose_by_phase(
-    x: Array, weight: Array, bias: Array, stride: int, groups: int
+    x: Array, weight: Array, bias: Array, stride: int, groups: int, cells: Cells
 ) -> Array:
     """Carries out :func:`conv_transpose` with one ordinary convolution.
 
@@ -31,13 +31,15 @@ def conv_transpose_by_phase(
 
     z = conv(x, weight, reshape(bias, (phases * width,)), 1, groups)
 
-    batch, *cells, _ = shape(z)
+    batch, *blocks, _ = shape(z)
     if groups == 1:
-        z = reshape(z, (batch, *cells, *(stride,) * dim, width))
+        z = reshape(z, (batch, *blocks, *(stride,) * dim, width))
         first_phase, channel = 1 + dim, 1 + 2 * dim
     else:
-        z = reshape(z, (batch, *cells, width, *(stride,) * dim))
+        z = reshape(z, (batch, *blocks, width, *(stride,) * dim))
         first_phase, channel = 2 + dim, 1 + dim
     interleaved = [axis for i in range(dim) for axis in (1 + i, first_phase + i)]
     z = B.transpose(z, perm=(0, *interleaved, channel))
-    return reshape(z, (batch, *(n * stride for n in cells), width))
+    z = reshape(z, (batch, *(n * stride for n in blocks), width))
+    first = stride * (taps - 1)
+    return z[(slice(None), *(slice(start - first, stop - first) for start, stop in cells))]

@@ -16,6 +16,9 @@ Array: TypeAlias = Any
 State: TypeAlias = Any
 """A ``torch.Generator``, a ``tf.random.Generator`` or a JAX key."""
 
+Cells: TypeAlias = tuple[tuple[int, int], ...]
+"""A range ``(start, stop)`` for each axis."""
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -68,6 +71,11 @@ def fetch(like: Array, arrays: Sequence[Array]) -> Any:
 
 
 @primitive
+def peek(x: Array) -> Any:
+    """Returns a NumPy view of an array, or ``None`` if that means waiting for a device."""
+
+
+@primitive
 def guard(x: Array, ok: Array, message: str) -> Array:
     """Returns ``x``, in a compiled function that fails at run time unless ``ok``."""
 
@@ -75,6 +83,17 @@ def guard(x: Array, ok: Array, message: str) -> Array:
 @primitive
 def stop_gradient(x: Array) -> Array:
     """Returns ``x`` as a constant."""
+
+
+@primitive
+def with_gradient(
+    first: Array, *rest: Array, forward: Callable[..., Any], backward: Callable[..., Any]
+) -> Array:
+    """Evaluates a function whose gradient has a cheaper closed form.
+
+    ``forward(*args)`` returns the result and one intermediate array. Given the gradient of
+    the result, ``backward(gradient, intermediate, *args)`` returns that of each argument.
+    """
 
 
 @primitive
@@ -164,11 +183,13 @@ def conv(x: Array, weight: Array, bias: Array, stride: int, groups: int) -> Arra
 
 
 @primitive
-def conv_transpose(x: Array, weight: Array, bias: Array, stride: int, groups: int) -> Array:
+def conv_transpose(
+    x: Array, weight: Array, bias: Array, stride: int, groups: int, cells: Cells
+) -> Array:
     """Computes ``out[j] = sum(x[i] * weight[j - stride * i] for i in ...)``.
 
-    Takes ``(b, *n, in)`` and ``(in, out / groups, *k)``. Returns the cells ``j`` from
-    ``stride * (ceil(k / stride) - 1)`` up to ``stride * n``, which need no padding.
+    Takes ``(b, *n, in)`` and ``(in, out / groups, *k)``. Returns the ``cells``, which lie
+    between ``stride * (ceil(k / stride) - 1)`` and ``stride * n`` and so need no padding.
     """
 
 
@@ -211,4 +232,5 @@ def randn(like: Array, state: State | None, shape: Sequence[int]) -> Any:
     """
 
 
+implement(with_gradient, object, lambda *args, forward, backward: forward(*args)[0])
 implement(is_random_state, object, lambda value: False)

@@ -62,6 +62,11 @@ def _fetch(like: Array, arrays: Sequence[Array]) -> list[np.ndarray | None]:
     return [np.asarray(a.numpy()) if eager else None for a in arrays]
 
 
+@implements(ops.peek)
+def _peek(x: Array) -> np.ndarray | None:
+    return np.asarray(x) if tf.executing_eagerly() and "CPU" in x.device else None
+
+
 @implements(ops.guard)
 def _guard(x: Array, ok: Array, message: str) -> Array:
     # XLA drops assertions. There, the NaN is what remains of the error.

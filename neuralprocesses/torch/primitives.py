@@ -58,10 +58,42 @@ def _fetch(like: Tensor, arrays: Sequence[Tensor]) -> list[np.ndarray | None]:
     return [np.reshape(a.tolist(), a.shape) for a in arrays]
 
 
+@implements(ops.peek)
+def _peek(x: Tensor) -> np.ndarray | None:
+    plain = type(x) is Tensor and not torch._C._functorch.is_functorch_wrapped_tensor(x)
+    if plain and x.is_cpu and x.dtype != torch.bfloat16 and not torch.compiler.is_compiling():
+        return x.detach().numpy()
+    return None
+
+
 @implements(ops.guard)
 def _guard(x: Tensor, ok: Tensor, message: str) -> Tensor:
     torch._assert_async(ok, message)
     return torch.where(ok, x, math.nan)
+
+
+class _ClosedForm(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, forward: Any, backward: Any, *args: Tensor) -> Any:
+        result, intermediate = forward(*args)
+        context.functions = forward, backward
+        context.save_for_backward(intermediate, *args)
+        return result
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> Any:
+        forward, backward = context.functions
+        intermediate, *args = context.saved_tensors
+        if torch.is_grad_enabled():  # A second derivative needs its graph too.
+            intermediate = forward(*args)[1]
+        return None, None, *backward(*gradients, intermediate, *args)
+
+
+@implements(ops.with_gradient)
+def _with_gradient(*args: Tensor, forward: Any, backward: Any) -> Tensor:
+    if torch._C._are_functorch_transforms_active():
+        return forward(*args)[0]
+    return _ClosedForm.apply(forward, backward, *args)
 
 
 @implements(ops.sum_over)
@@ -127,8 +159,8 @@ def _channels_first(convolve: Callable[..., Tensor], x: Tensor, weight: Tensor) 
     if x.dim() > 3:
         return convolve(x.movedim(-1, 1), weight).movedim(1, -1)
     # Only arrays with two or three spatial axes can have that memory format.
-    z = convolve(x.unsqueeze(1).movedim(-1, 1), weight.unsqueeze(2))
-    return z.movedim(1, -1).squeeze(1)
+    weight = weight.unsqueeze(2).contiguous(memory_format=torch.channels_last)
+    return convolve(x.unsqueeze(1).permute(0, 3, 1, 2), weight).permute(0, 2, 3, 1).squeeze(1)
 
 
 def _per_axis(x: Tensor, value: int, unit: int) -> tuple[int, ...]:
@@ -137,6 +169,8 @@ def _per_axis(x: Tensor, value: int, unit: int) -> tuple[int, ...]:
 
 @implements(ops.conv)
 def _conv(x: Tensor, weight: Tensor, bias: Tensor, stride: int, groups: int) -> Tensor:
+    if weight.shape[-1] == stride == groups == 1 and len(weight) < 16:
+        return functional.linear(x, weight.flatten(1), bias)
     convolve = functional.conv3d if x.dim() == 5 else functional.conv2d
     strides = _per_axis(x, stride, 1)
     return _channels_first(
@@ -145,24 +179,26 @@ def _conv(x: Tensor, weight: Tensor, bias: Tensor, stride: int, groups: int) -> 
 
 
 @implements(ops.conv_transpose)
-def _conv_transpose(x: Tensor, weight: Tensor, bias: Tensor, stride: int, groups: int) -> Tensor:
+def _conv_transpose(
+    x: Tensor, weight: Tensor, bias: Tensor, stride: int, groups: int, cells: ops.Cells
+) -> Tensor:
     # oneDNN and cuDNN split by phase themselves, and skip the taps that are zero.
     convolve = functional.conv_transpose3d if x.dim() == 5 else functional.conv_transpose2d
-    kernel = weight.shape[-1]
-    spare = -kernel % stride
-    geometry = (
-        _per_axis(x, stride, 1),
-        _per_axis(x, kernel + spare - stride, 0),
-        _per_axis(x, spare, 0),
-    )
-    return _channels_first(
-        lambda x, weight: convolve(x, weight, bias, *geometry, groups), x, weight
-    )
+    # They are fastest on whole blocks of `stride` cells, so the last few are sliced off.
+    spare = -weight.shape[-1] % stride
+    first = weight.shape[-1] + spare - stride
+    geometry = [_per_axis(x, *pair) for pair in ((stride, 1), (first, 0), (spare, 0))]
+    z = _channels_first(lambda x, weight: convolve(x, weight, bias, *geometry, groups), x, weight)
+    if z.shape[1:-1] == tuple(stop - start for start, stop in cells):
+        return z
+    return z[(slice(None), *(slice(start - first, stop - first) for start, stop in cells))]
 
 
 @implements(ops.cholesky)
 def _cholesky(a: Tensor) -> Tensor:
     lower, failed = torch.linalg.cholesky_ex(a)  # `cholesky` waits for the device.
+    if _peek(failed) is not None and not failed.any():
+        return lower
     return torch.where(failed[..., None, None] > 0, math.nan, lower)
 
 

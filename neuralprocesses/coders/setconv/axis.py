@@ -21,37 +21,41 @@ class Axis(ops.Structure):
 
     Attributes:
         points: Coordinates. On a lattice, their whole part.
-        fraction: On a lattice, the rest of the coordinates.
         nodes: Off a lattice, the coordinates ``(b, size)`` of the nodes.
-        scale: The length scale, in the model's type.
+        sharpness: Minus half the inverse of the squared length scale, in the model's type.
         size: The number of nodes.
         tolerance: The weight at which the kernel is cut off.
+        fraction: On a lattice, the rest of the coordinates.
+        radius: On a lattice, the distance at which the kernel ends.
         width: On a lattice, the number of nodes in the window around a point.
         blocks: If the scale is traced, how many such windows it takes side by side.
     """
 
     points: Array
-    fraction: Array
     nodes: Array
-    scale: Array
+    sharpness: Array
     size: int = field(metadata=STATIC)
     tolerance: float = field(metadata=STATIC)
+    fraction: Array = None
+    radius: Array = None
     width: int | None = field(default=None, metadata=STATIC)
     blocks: Array = None
 
-    def weights(self, nodes: Array = None) -> Array:
-        """Computes the kernel between each point and some nodes ``(b, n, k)``, or all."""
-        if nodes is None:
-            regular = self.nodes is None
-            nodes = ops.arange(self.points, self.size) if regular else self.nodes[:, None]
-        distance = ops.match(self.scale, self.points[:, :, None] - nodes)
-        if self.fraction is not None:
-            distance = distance + self.fraction[:, :, None]
+    def kernel(self, distance: Array) -> Array:
+        """Computes the weights for some distances."""
         # Lowering the kernel by the tolerance ends it continuously, and at the same place
         # however it is computed. The limit keeps `exp` off its slow path.
-        exponent = distance * distance * (-0.5 / (self.scale * self.scale))
+        exponent = distance * distance * self.sharpness
         kernel = B.exp(ops.clip(exponent, math.log(self.tolerance) - 1, None))
         return ops.activate(kernel - self.tolerance, "relu")
+
+    def weights(self) -> Array:
+        """Computes the weights ``(b, n, size)`` between all points and all nodes."""
+        points = self.points[:, :, None]
+        if self.nodes is not None:
+            return self.kernel(ops.match(self.sharpness, points - self.nodes[:, None]))
+        whole = ops.match(self.sharpness, points - ops.arange(points, self.size))
+        return self.kernel(whole + self.fraction[:, :, None])
 
     def select(self, chunk: slice) -> "Axis":
         """Keeps some of the points."""

@@ -61,7 +61,7 @@ class SetConv(Module):
         value = current_call().known(self.log_scale)
         if value is None:
             return B.exp(ops.stop_gradient(self.log_scale))
-        if not np.isfinite(value):
+        if not math.isfinite(value):
             raise ValueError(
                 f"The length scale of a SetConv is {np.exp(value)}: training has diverged."
             )
@@ -81,32 +81,36 @@ class _Pairing:
     def __init__(self, coder: SetConv, like: Array, batch: tuple[int, ...]) -> None:
         self.coder, self.batch = coder, batch
         if coder.learnable:
-            self.scale = ops.match(like, B.exp(coder.log_scale))
+            self.precision = ops.match(like, B.exp(-2 * coder.log_scale))
         else:
-            self.scale = ops.full(like, (), coder.scale)
+            self.precision = ops.full(like, (), coder.scale**-2)
 
     def flat(self, x: Array) -> Array:
         return ops.flatten(ops.broadcast_to(x, (*self.batch, x.shape[-1])), 0, -1)
 
     def off_lattice(self, points: Array, nodes: Array) -> Axis:
         points, nodes = alike([self.flat(points), self.flat(nodes)])
-        return Axis(points, None, nodes, self.scale, nodes.shape[-1], OFF_LATTICE_TOLERANCE)
+        return Axis(points, nodes, -0.5 * self.precision, nodes.shape[-1], OFF_LATTICE_TOLERANCE)
 
     def on_lattice(self, x: Array, lattice: Lattice, i: int, box: Box, tolerance: float) -> Axis:
         cell, fraction = lattice.locate(x, i, box)
         scale, blocks = self.coder.current_scale(), None
-        largest = self.coder.largest_scale(SLACK)
-        if not isinstance(scale, np.ndarray):
+        if all_known(scale):
+            scale = largest = float(scale)
+        else:
+            scale, largest = ops.match(self.precision, scale), SLACK * self.coder.scale
             blocks = ops.cast(ops.clip(B.ceil(scale / largest), 1, None), "int32")
+        density = lattice.density[i]
         return Axis(
             self.flat(cell),
-            self.flat(ops.match(self.scale, fraction)),
             None,
-            self.scale * lattice.density[i],
+            self.precision * (-0.5 / density**2),
             box.shape[i],
             tolerance,
-            math.ceil(2 * reach(tolerance) * largest * lattice.density[i]),
-            blocks,
+            fraction=self.flat(ops.match(self.precision, fraction)),
+            radius=scale * (reach(tolerance) * density),
+            width=math.ceil(2 * largest * reach(tolerance) * density),
+            blocks=blocks,
         )
 
 
@@ -118,7 +122,7 @@ def _code_set_conv(coder: SetConv, xz: Any, z: Any, x: Any) -> Any:
         z = B.where(ops.convert(z.y, z.mask, "bool"), z.y, 0)
     axis = channel_axis(xz)
     ends = [[e.origin] if isinstance(e, Lattice) else coordinates(e) for e in (xz, x)]
-    batch = np.broadcast_shapes(ops.shape(z)[:axis], *(a.shape[:-1] for e in ends for a in e))
+    batch = ops.broadcast_shapes(ops.shape(z)[:axis], *(ops.shape(a)[:-1] for e in ends for a in e))
     z = ops.broadcast_to(z, (*batch, *z.shape[axis:]))
     pairing = _Pairing(coder, z, batch)
     sources, targets = ends

@@ -13,10 +13,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import lab as B
+import numpy as np
 
 from ... import ops
 from ...ops import Array
-from .axis import Axis, chunks, outer, reach
+from .axis import Axis, chunks, outer
 
 NARROW = 8
 """The most channels for which the last axis is unfolded."""
@@ -34,26 +35,24 @@ def cost(axes: Sequence[Axis], width: int) -> float:
 
 
 def _window(axis: Axis, width: int, block: Array) -> tuple[Array, Array]:
-    """Returns the first node of each point's window, and the weights in it."""
-    radius = ops.stop_gradient(axis.scale) * reach(axis.tolerance)
-    before = B.floor(ops.stop_gradient(axis.fraction) - radius)
-    first = axis.points + ops.cast(before, "int32") + 1
+    """Returns the first node ``(b, n)`` of each point's window, and the weights in it."""
+    first = axis.points + ops.cast(B.floor(axis.fraction + (1 - axis.radius)), "int32")
     if block is not None:
         first = first + block * width
     start = ops.clip(first, 0, axis.size - width)
-    nodes = start[:, :, None] + ops.arange(start, width)
-    weights = axis.weights(nodes)
+    steps = ops.arange(axis.fraction, width)
+    distance = ops.match(steps, axis.points - start) + axis.fraction
+    weights = axis.kernel(ops.reshape(distance, (math.prod(start.shape), 1)) - steps)
     if block is not None:  # At the border, a block is pushed onto its neighbours.
-        offsets = nodes - first[:, :, None]
+        offsets = ops.match(steps, ops.flatten(start - first, 0))[:, None] + steps
         weights = B.where((offsets >= 0) & (offsets < width), weights, 0)
     return start, weights
 
 
 def _rows(axes: Sequence[Axis], unfolded: bool, block: Array) -> tuple[Array, Array, Array]:
     """Lists each point's rows and their weights, and the weights within an unfolded row."""
-    points = axes[0].points
-    corner, offsets = ops.arange(points, points.shape[0])[:, None], ops.full(points, (1,), 0)
-    factors = []
+    batch, n = axes[0].points.shape
+    corner, offsets, factors = None, np.arange(batch)[:, None], []
     for i, (axis, width) in enumerate(zip(axes, _widths(axes), strict=True)):
         digit = None
         if block is not None:
@@ -62,12 +61,12 @@ def _rows(axes: Sequence[Axis], unfolded: bool, block: Array) -> tuple[Array, Ar
         size, step = axis.size, width
         if unfolded and i == len(axes) - 1:
             size, step = size - width + 1, 1
-        corner = corner * size + start
-        offsets = ops.flatten(offsets[:, None] * size + ops.arange(points, step), 0)
-        factors.append(ops.flatten(weights, 0, 2))
+        corner = start if corner is None else corner * size + start
+        offsets = ops.flatten(offsets[..., None] * size + np.arange(step), 1)
+        factors.append(weights)
     within = factors.pop() if unfolded else None
-    index = ops.flatten(corner, 0)[:, None] + offsets
-    return index, functools.reduce(outer, factors), within
+    index = ops.reshape(corner, (batch, n, 1)) + ops.match(corner, offsets[:, None])
+    return ops.flatten(index, 0, 2), functools.reduce(outer, factors), within
 
 
 def _unfolds(axes: Sequence[Axis], width: int) -> bool:
