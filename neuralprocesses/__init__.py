@@ -9,7 +9,6 @@ from .architectures.convgnp import construct_convgnp
 from .architectures.gnp import construct_gnp
 from .coders.augment import Augment
 from .coders.chain import Chain, Identity
-from .coders.code import code
 from .coders.deepset import DeepSet, InputsCoder
 from .coders.density import (
     DivideByFirstChannel,
@@ -37,7 +36,7 @@ from .inputs.masked import Masked
 from .inputs.merge import mask_context, merge_contexts
 from .inputs.task import Dims
 from .model import Model
-from .module import Module, Parameter, named_parameters, num_params, set_parameters
+from .module import Module, Parameter, code, named_parameters, num_params, set_parameters
 from .networks.activation import Activation
 from .networks.blocks import Conv, ResidualBlock
 from .networks.convnet import ConvNet

@@ -6,7 +6,6 @@ from typing import Any
 
 from . import ops
 from .coders.augment import Augment
-from .coders.code import code
 from .coders.functional import FunctionalCoder
 from .coders.lattice import Lattice
 from .coders.setconv import SetConv
@@ -82,8 +81,8 @@ class Model(Module):
         call = Call(aux_t, span, bounds, grid)
         xc, yc, xt = self._read(data, yt, call, self._coders())
         with call.running():
-            xz, z = code(self.encoder, xc, yc, xt)
-            _, prediction = code(self.decoder, xz, z, xt)
+            xz, z = self.encoder.code(xc, yc, xt)
+            _, prediction = self.decoder.code(xz, z, xt)
         if num_samples is not None:
             arguments.count("num_samples", num_samples)
             prediction = ops.map_arrays(lambda array: array[None], prediction)

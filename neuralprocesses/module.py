@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from plum import Dispatcher
+
 from . import ops
 from .ops import Array
 
@@ -24,6 +26,25 @@ class Parameter:
     bound: float = 0.0
     centre: float = 0.0
     dtype: Any = None
+
+
+@Dispatcher().abstract
+def code(coder: Any, xz: Any, z: Any, x: Any) -> Any:
+    """Applies a coder to an encoding ``z`` at inputs ``xz``, for outputs wanted at ``x``.
+
+    Add a method with ``@code.dispatch``, annotated with the class of your coder. Without
+    one, a coder is called on ``z`` and the inputs stay as they are.
+
+    Args:
+        coder: The coder.
+        xz: Scattered points ``(*b, dim_x, n)``, a grid, or ``None`` for a global encoding.
+        z: An array ``(*b, c, *n)``, which is :class:`Masked` where points may be missing.
+            Lists of ``xz`` and ``z`` are several encodings, and the coder gets each in turn.
+        x: Where the output is wanted: the targets, or the grid of a :class:`FunctionalCoder`.
+
+    Returns:
+        The new ``xz`` and ``z``.
+    """
 
 
 class Module:
@@ -52,11 +73,20 @@ class Module:
         return self.forward(*args, **kwargs)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        """Maps an encoding to a new one."""
+        """Maps an array. A coder that needs the inputs too takes ``xz, z, x`` instead."""
+        if len(args) == 3:
+            return code(self, *args, **kwargs)
         raise TypeError(
             f"{type(self).__name__} cannot be called on an array alone. "
             "Use code(coder, xz, z, x), or put it in a Model."
         )
+
+    def code(self, xz: Any, z: Any, x: Any) -> Any:
+        """Runs :func:`code` with the framework's hooks, as a coder does for those in it."""
+        return code(self, xz, z, x)
+
+    def _forward_runs_code(self) -> bool:
+        return type(self).forward is Module.forward
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
@@ -203,8 +233,9 @@ def _describe(value: Any) -> str:
     names = value._shown
     if names is None:
         public = [n for n in vars(value) if n[0] != "_" and n != "training"]
-        names = tuple(dict.fromkeys([*public, *value._parts]))
-    arguments, nested = [], False
+        names = tuple(dict.fromkeys([*value._parts, *public]))
+    arguments: list[str] = []
+    nested = False
     for name in names:
         item = getattr(value, name)
         if name in value._parts and (items := _items(item)) is not None:

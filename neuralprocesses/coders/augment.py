@@ -3,8 +3,7 @@
 from typing import Any
 
 from ..inputs.call import current_call
-from ..module import Module, as_module
-from .code import code
+from ..module import Module, as_module, code
 from .parallel import Concatenate
 
 
@@ -25,4 +24,5 @@ def _code_augment(coder: Augment, xz: Any, z: Any, x: Any) -> Any:
     aux_t = current_call().aux_t
     if aux_t is None:
         raise ValueError("The model needs aux_t: call it as model(..., xt, aux_t=aux_t).")
-    return code(coder.coder, *code(Concatenate(), [xz, x], [z, aux_t], x), x)
+    xz, z = code(Concatenate(), [xz, x], [z, aux_t], x)
+    return coder.coder.code(xz, z, x)

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..module import Module, as_module
+from ..module import Module, as_module, code
 from ..networks.field import GridModule
-from .code import STRUCTURAL, cells_read, code
 from .lattice import Lattice
+from .rules import STRUCTURAL, cells_read
 
 
 class Chain(Module):
@@ -21,10 +21,16 @@ class Chain(Module):
         super().__init__()
         self.links = tuple(map(as_module, links))
 
-    def forward(self, z: Any) -> Any:
+    def forward(self, *args: Any) -> Any:
+        if len(args) == 3:
+            return super().forward(*args)
+        (z,) = args
         for link in self:
             z = link(z)
         return z
+
+    def _forward_runs_code(self) -> bool:
+        return True
 
     def __getitem__(self, index: int) -> Any:
         return self.links[index]
@@ -46,7 +52,7 @@ def _code_chain(coder: Chain, xz: Any, z: Any, x: Any) -> Any:
                 same = isinstance(entry, Lattice) and entry.origin is xz.origin
                 wanted = _cells_read(links[i + 1 :], xz, x, entry.wanted if same else None)
             xz = xz if wanted == xz.wanted else replace(xz, wanted=wanted)
-        xz, z = code(link, xz, z, x)
+        xz, z = link.code(xz, z, x)
     return xz, z
 
 

@@ -9,9 +9,9 @@ from .. import ops
 from ..inputs import arguments
 from ..inputs.layout import as_points, point_rank, point_shape
 from ..inputs.masked import Masked, complete_points
-from ..module import Module, as_module
+from ..module import Module, as_module, code
 from ..ops import Array
-from .code import STRUCTURAL, code, leaves
+from .rules import STRUCTURAL, leaves
 
 
 class DeepSet(Module):

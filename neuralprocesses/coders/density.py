@@ -8,8 +8,7 @@ from .. import ops
 from ..inputs import arguments
 from ..inputs.layout import channel_axis, channels
 from ..inputs.masked import Masked, complete_points
-from ..module import Module
-from .code import code
+from ..module import Module, code
 
 
 class PrependDensityChannel(Module):

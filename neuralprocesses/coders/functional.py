@@ -12,13 +12,13 @@ from .. import ops
 from ..inputs.call import current_call
 from ..inputs.extent import Extent, alike, all_known, hull
 from ..inputs.masked import Masked
-from ..module import Module, as_module, walk
+from ..module import Module, as_module, code, walk
 from ..networks.field import GridModule
 from ..ops import Array
-from .code import STRUCTURAL, code, leaves
 from .density import DivideByDensity
 from .discretisation import HEADROOM, Discretisation
 from .lattice import TOLERANCE, Lattice, require
+from .rules import STRUCTURAL, leaves
 from .setconv import SetConv
 
 CUT_OFF = 1e-5
@@ -116,4 +116,4 @@ def _depend_on(z: Any, zero: Array) -> Any:
 @code.dispatch(precedence=STRUCTURAL)
 def _code_functional(coder: FunctionalCoder, xz: Any, z: Any, x: Any) -> Any:
     lattice, z = coder.lattice(xz, z, x)
-    return code(coder.coder, xz, z, lattice)
+    return coder.coder.code(xz, z, lattice)

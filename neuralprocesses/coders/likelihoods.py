@@ -7,10 +7,10 @@ from .. import ops
 from ..distributions.normal import MultiOutputNormal
 from ..inputs import arguments
 from ..inputs.layout import channel_axis, point_rank
-from ..module import Module
+from ..module import Module, code
 from ..ops import Array
 from .chain import Identity
-from .code import STRUCTURAL, code
+from .rules import STRUCTURAL
 
 
 class DeterministicLikelihood(Identity):

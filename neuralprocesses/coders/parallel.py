@@ -11,12 +11,12 @@ from .. import ops
 from ..inputs import arguments
 from ..inputs.layout import channel_axis, channels, point_rank
 from ..inputs.masked import Masked, complete_points
-from ..module import Module, as_module
+from ..module import Module, as_module, code
 from ..networks.field import Field
 from ..networks.window import Box, Window
 from ..ops import Array
-from .code import STRUCTURAL, code, leaves, unzip
 from .lattice import Lattice
+from .rules import STRUCTURAL, leaves, unzip
 
 
 class Parallel(Module):
@@ -49,7 +49,7 @@ def _code_parallel(coder: Parallel, xz: Any, z: Any, x: Any) -> Any:
             f"A Parallel of {len(coder)} coders got {len(z)} encodings or context sets. "
             f"To give every coder all of them, put Copy({len(coder)}) before it."
         )
-    return unzip([code(*triple, x) for triple in zip(coder, xz, z, strict=True)])
+    return unzip([each.code(xz[i], z[i], x) for i, each in enumerate(coder)])
 
 
 class Copy(Module):
@@ -126,7 +126,7 @@ def _code_join(coder: Concatenate | Sum, xz: Any, z: Any, x: Any) -> Any:
 def _align(coder: Module, encodings: list[tuple[Any, Any]]) -> tuple[Any, list[Any]]:
     """Finds the inputs that encodings share, and gives all the same axes of points."""
     inputs = [xz for xz, _ in encodings if xz is not None]
-    xz = inputs[0] if inputs else None
+    xz: Any = inputs[0] if inputs else None
     if isinstance(xz, Lattice) and all(getattr(i, "origin", None) is xz.origin for i in inputs):
         xz = xz.with_window(_common_window([lattice.window for lattice in inputs]))
 

@@ -75,7 +75,7 @@ class Distribution(ops.Structure, ABC):
         One task's values serve for several only if they are known to be ``shared``.
         """
         mean = self.mean
-        values = read_values(mean, y, name, checks)
+        values = read_values(mean, y, len(self.shape) - 1, name, checks)
         found, expected = ops.shape(values.y), ops.shape(mean)
         rank = len(self.shape)
         batch, given = expected[:-rank], found[:-rank]

@@ -16,7 +16,7 @@ def is_native(value: Any) -> bool:
 
 
 def _framework(value: Any) -> str:
-    return _framework_of_type(type(value))
+    return _framework_of_type(value.__class__)
 
 
 @functools.cache
@@ -31,7 +31,7 @@ def as_array(like: Array, value: Any, name: str) -> Array:
     if is_native(value) and _framework(value) == _framework(like):
         return value
     if isinstance(value, np.ma.MaskedArray):
-        value = value.astype(np.result_type(value, np.float32)).filled(np.nan)
+        value = np.ma.filled(value.astype(np.result_type(value, np.float32)), np.nan)
     try:
         array = np.asarray(value)
     except ValueError as error:

@@ -49,13 +49,14 @@ class Checks:
 
 
 def read_values(
-    like: Array, y: Any, name: str, checks: Checks | None, dtype: str | None = None
+    like: Array, y: Any, rank: int, name: str, checks: Checks | None, dtype: str | None = None
 ) -> Masked:
     """Converts values, and finds out which are observed.
 
     Args:
         like: An array with the framework and device to convert to.
         y: An array or a :class:`Masked`.
+        rank: The number of axes of points.
         name: The name of the argument, for errors.
         checks: Where to note the checks on values. ``None`` skips them.
         dtype: The type to convert to. By default that of ``like``.
@@ -73,7 +74,7 @@ def read_values(
         return Masked(y, None)
     observed = ~B.isnan(y)
     if mask is not None:
-        _check_mask_shape(ops.shape(y), ops.shape(mask), name)
+        _check_mask_shape(ops.shape(y), ops.shape(mask), rank, name)
         if ops.dtype_of(mask) != "bool":
             mask = ops.convert(like, mask, "float32")
             if checks:
@@ -94,9 +95,9 @@ def read_values(
     return Masked(y, observed)
 
 
-def _check_mask_shape(y: tuple[int, ...], mask: tuple[int, ...], name: str) -> None:
+def _check_mask_shape(y: tuple[int, ...], mask: tuple[int, ...], rank: int, name: str) -> None:
     fits = len(y) == len(mask) and all(m in (1, n) for n, m in zip(y, mask, strict=True))
-    if not fits or mask[-1:] != y[-1:]:
+    if not fits or mask[-rank:] != y[-rank:]:
         raise ValueError(
             f"The mask of {name} has shape {mask}, but the values have shape {y}. "
             "A mask is (*batch, 1, *points), or has the shape of the values."

@@ -92,7 +92,7 @@ def _read(like: Array, x: Any, y: Any, suffix: str, checks: Checks) -> tuple[Inp
     values = ops.convert(like, values, dtype)
     check_points(x, ops.shape(values), x_name, y_name)
     if isinstance(y, Masked):
-        read_values(like, y, y_name, checks, dtype)  # Only to check the mask.
+        read_values(like, y, -1 - axis, y_name, checks, dtype)  # Only to check the mask.
         mask = ops.match(values, as_array(like, y.mask, y_name))
     else:
         mask = ops.full(values, (1, *point_shape(x)), 1)

@@ -12,8 +12,8 @@ from .. import ops
 from ..ops import Array, State
 from .call import Call
 from .conversion import is_native, read_inputs
-from .extent import Extent, measure, observed_points
-from .layout import Inputs, channel_axis, is_grid, point_shape
+from .extent import measure, observed_points
+from .layout import Inputs, channel_axis, is_grid, point_rank, point_shape
 from .masked import Checks, Masked, read_values
 from .sets import (
     batch_shapes,
@@ -95,7 +95,9 @@ class _Set:
         # Where the inputs had to stay in NumPy, that is the place for their mask too.
         home, parts = self.axes[0], (y.y, y.mask) if isinstance(y, Masked) else (y,)
         home = like if is_native(home) or any(map(is_native, parts)) else home
-        self.values = read_values(home, y, self.y_name, checks, ops.dtype_of(like))
+        self.values = read_values(
+            home, y, point_rank(self.x), self.y_name, checks, ops.dtype_of(like)
+        )
         shape = ops.shape(self.values.y)
         check_points(self.x, shape, *names)
         self.batches[self.y_name] = shape[: channel_axis(self.x)]
@@ -135,7 +137,7 @@ class _Set:
 
     def settle(self, lower: Any, upper: Any, complete: Any = True, seen: Any = None) -> None:
         """Takes in the fetched summary, and clears the inputs of missing points."""
-        self.extent: Extent = self.extent.with_values(lower, upper)
+        self.extent = self.extent.with_values(lower, upper)
         self.complete = bool(complete)
         self.unseen = 0 in point_shape(self.x) or (seen is not None and not seen)
         if lower is not None and not ((lower > -np.inf) & (upper < np.inf)).all():
@@ -243,7 +245,7 @@ def _read_aux(like: Array, aux: Any, targets: _Set, width: int | None) -> Array:
         return None
     if width == 0:
         raise ValueError("The model takes no aux_t. Build it with dim_aux_t, or Augment.")
-    values = read_values(like, aux, "aux_t", None)
+    values = read_values(like, aux, point_rank(targets.x), "aux_t", None)
     shape = ops.shape(values.y)
     check_points(targets.x, shape, "xt", "aux_t")
     if width not in (None, shape[channel_axis(targets.x)]):
@@ -254,7 +256,7 @@ def _read_aux(like: Array, aux: Any, targets: _Set, width: int | None) -> Array:
 def _clear_aux(aux: Array, targets: _Set, checks: Checks) -> Array:
     if targets.values and targets.values.mask is not None:
         wanted = ops.convert(aux, targets.values.mask, "bool")
-        wanted = B.any(wanted, axis=-1 - len(point_shape(targets.x)), squeeze=False)
+        wanted = B.any(wanted, axis=channel_axis(targets.x), squeeze=False)
         aux = B.where(wanted, aux, 0)
     checks.forbid(
         ~(B.abs(aux) < np.inf),

@@ -1,5 +1,6 @@
 """Coders as pytrees."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -9,6 +10,8 @@ import numpy as np
 
 from ..module import Parameter, walk
 from ..native import Native
+from ..networks.convnet import ConvNet
+from ..networks.unet import UNet
 from ..ops import Array, dtype_name
 from .primitives import next_global_key
 
@@ -19,6 +22,12 @@ class Module(Native):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         jax.tree_util.register_pytree_with_keys(cls, cls._flatten, cls._unflatten)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # Outside `jax.jit`, each of a network's many operations would be compiled alone.
+        if isinstance(self, UNet | ConvNet):
+            return _run_network(self, *args, **kwargs)
+        return self.forward(*args, **kwargs)
 
     def _flatten(self) -> tuple[list[tuple[Any, Any]], Any]:
         children = [(jax.tree_util.GetAttrKey(n), vars(self)[n]) for n in self._parts]
@@ -81,6 +90,11 @@ class Module(Native):
             vars(self)[name] = jax.tree.map_with_path(
                 lambda at, leaf: value if _name(at) == rest else leaf, part
             )
+
+
+@functools.partial(jax.jit, static_argnames="wanted")
+def _run_network(network: Module, z: Any, wanted: Any = None) -> Any:
+    return network.forward(z, wanted)
 
 
 def _name(path: Any) -> str:

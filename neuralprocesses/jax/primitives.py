@@ -177,7 +177,7 @@ def _solve_triangular(lower: Array, b: Array, transposed: bool) -> Array:
 
 @implements(ops.is_random_state)
 def _is_random_state(value: Array) -> bool:
-    typed = jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+    typed = jnp.issubdtype(value.dtype, jax.dtypes.prng_key)
     return typed or (value.dtype == jnp.uint32 and value.ndim == 1)
 
 

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from ..inputs import arguments
 from ..module import Module, as_module
@@ -24,7 +24,7 @@ def check_dim(dim: Any) -> int:
 class Stack(GridModule):
     """Convolutions and pointwise layers in sequence."""
 
-    _shown: tuple[str, ...] = ("layers",)  # type: ignore[misc]
+    _shown: ClassVar[tuple[str, ...]] = ("layers",)
 
     def __init__(self, dim: int, layers: Sequence[Module]) -> None:
         super().__init__()

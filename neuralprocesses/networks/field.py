@@ -1,8 +1,9 @@
 """Arrays that stand for a function on a whole grid, and the layers that map them."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,11 +15,12 @@ from .linear import PointModule
 from .window import Box, Stencil, Window, plan, reads
 
 
-class Field(NamedTuple):
+@dataclasses.dataclass(frozen=True, eq=False)
+class Field(ops.Structure):
     """Values ``(b, *n, c)`` in a window, with one batch axis and channels last."""
 
     z: Array
-    window: Window
+    window: Window = dataclasses.field(metadata=ops.STATIC)
 
     @classmethod
     def pack(cls, z: Array, window: Window) -> "Field":

@@ -124,7 +124,7 @@ def plan(stencils: tuple[Stencil, ...], window: Window, wanted: Box | None) -> W
         wanted: The output cells that will be read. ``None`` stands for all.
     """
     if domain := window.domain:
-        for s in stencils:
+        for s in stencils if coarsest(stencils) is None else ():
             domain = Box.of([-(-n * s.up // s.down) for n in domain.stop])
         return Window(wanted.clamp(domain) if wanted else domain, domain=domain)
     if period := window.period:

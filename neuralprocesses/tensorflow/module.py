@@ -33,7 +33,7 @@ class Module(Native, tf.Module):
                     "never be trained. Call layer.build(input_shape) first."
                 )
             # A Keras 3 layer is no `tf.Module`, and its variables are no `tf.Variable`.
-            vars(self)[f"_{name}_variables"] = [v.value for v in value.variables]
+            object.__setattr__(self, f"_{name}_variables", [v.value for v in value.variables])
 
     @property
     def trainable_weights(self) -> list[tf.Variable]:

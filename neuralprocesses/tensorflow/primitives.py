@@ -128,6 +128,8 @@ def _linear(x: Array, weight: Array, bias: Array) -> Array:
 @implements(ops.conv)
 def _conv(x: Array, weight: Array, bias: Array, stride: int, groups: int) -> Array:
     kernel = tf.transpose(weight, (*range(2, len(weight.shape)), 1, 0))
+    if x.shape[0] == 0:  # Without tasks, oneDNN returns an array of the input's shape.
+        return _conv(tf.zeros((1, *x.shape[1:]), x.dtype), weight, bias, stride, groups)[:0]
     if groups == 1:
         z = tf.nn.convolution(x, kernel, stride, "VALID")
     else:

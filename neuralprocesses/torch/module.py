@@ -17,6 +17,9 @@ class Module(Native, torch.nn.Module):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return torch.nn.Module.__call__(self, *args, **kwargs)  # It runs the hooks.
 
+    def code(self, xz: Any, z: Any, x: Any) -> Any:
+        return self(xz, z, x) if self._forward_runs_code() else super().code(xz, z, x)
+
     @classmethod
     def _create(cls, parameter: Parameter) -> torch.nn.Parameter:
         dtype = parameter.dtype and getattr(torch, dtype_name(parameter.dtype))

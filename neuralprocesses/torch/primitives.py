@@ -60,7 +60,7 @@ def _fetch(like: Tensor, arrays: Sequence[Tensor]) -> list[np.ndarray | None]:
 
 @implements(ops.peek)
 def _peek(x: Tensor) -> np.ndarray | None:
-    plain = type(x) is Tensor and not torch._C._functorch.is_functorch_wrapped_tensor(x)
+    plain = type(x) is Tensor and not torch._C._are_functorch_transforms_active()
     if plain and x.is_cpu and x.dtype != torch.bfloat16 and not torch.compiler.is_compiling():
         return x.detach().numpy()
     return None
@@ -113,6 +113,8 @@ def _pad(x: Tensor, widths: Sequence[tuple[int, int]]) -> Tensor:
 
 @implements(ops.pad_edges)
 def _pad_edges(x: Tensor, widths: Sequence[tuple[int, int]]) -> Tensor:
+    if x.numel() == 0:
+        return _pad(x, [*widths, (0, 0)])
     if x.dim() == 3:  # With the channels as the width of an image, no view is needed.
         return functional.pad(x, (0, 0, *widths[0]), mode="replicate")
     flat = [width for pair in reversed(widths) for width in pair]
@@ -183,7 +185,7 @@ def _conv_transpose(
     x: Tensor, weight: Tensor, bias: Tensor, stride: int, groups: int, cells: ops.Cells
 ) -> Tensor:
     # oneDNN and cuDNN split by phase themselves, and skip the taps that are zero.
-    convolve = functional.conv_transpose3d if x.dim() == 5 else functional.conv_transpose2d
+    convolve: Any = functional.conv_transpose3d if x.dim() == 5 else functional.conv_transpose2d
     # They are fastest on whole blocks of `stride` cells, so the last few are sliced off.
     spare = -weight.shape[-1] % stride
     first = weight.shape[-1] + spare - stride

@@ -13,12 +13,12 @@ from ...inputs.call import current_call
 from ...inputs.extent import alike, all_known
 from ...inputs.layout import channel_axis, coordinates, is_grid
 from ...inputs.masked import Masked
-from ...module import Module, Parameter
+from ...module import Module, Parameter, code
 from ...networks.field import Field
 from ...networks.window import Box, Window
 from ...ops import Array
-from ..code import cells_read, code
 from ..lattice import TOLERANCE, Lattice
+from ..rules import cells_read
 from . import dense, windowed
 from .axis import Axis, reach
 

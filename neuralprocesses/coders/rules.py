@@ -1,4 +1,4 @@
-"""The function that says what a coder does."""
+"""The general rules of ``code``: for lists of encodings, functions and networks."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ from plum import Dispatcher
 from .. import ops
 from ..inputs.layout import channel_axis, is_grid, point_rank
 from ..inputs.masked import Masked, complete_points
+from ..module import code
 from ..networks.field import Field, GridModule
 from ..networks.linear import PointModule
 from ..networks.window import Window, coarsest, reads
@@ -15,26 +16,9 @@ from .lattice import Lattice
 STRUCTURAL = 2
 """The precedence of a method of :func:`code` that wants a list of encodings whole."""
 
-_dispatch = Dispatcher()
 
-
-@_dispatch
-def code(coder: Any, xz: Any, z: Any, x: Any) -> Any:
-    """Applies a coder to an encoding ``z`` at inputs ``xz``, for outputs wanted at ``x``.
-
-    Add a method with ``@code.dispatch``, annotated with the class of your coder. Without
-    one, a coder is called on ``z`` and the inputs stay as they are.
-
-    Args:
-        coder: The coder.
-        xz: Scattered points ``(*b, dim_x, n)``, a grid, or ``None`` for a global encoding.
-        z: An array ``(*b, c, *n)``, which is :class:`Masked` where points may be missing.
-            Lists of ``xz`` and ``z`` are several encodings, and the coder gets each in turn.
-        x: Where the output is wanted: the targets, or the grid of a :class:`FunctionalCoder`.
-
-    Returns:
-        The new ``xz`` and ``z``.
-    """
+@code.dispatch
+def _code_by_calling(coder: Any, xz: Any, z: Any, x: Any) -> Any:
     return xz, _keep_mask(coder, xz, z)
 
 
@@ -99,7 +83,7 @@ def _code_grid(coder: GridModule, xz: Any, z: Any, x: Any) -> Any:
     return xz.with_window(field.window), field.unpack(z.shape[: channel_axis(xz)])
 
 
-@_dispatch
+@Dispatcher()
 def cells_read(coder: Any, xz: Any, x: Any, wanted: Any) -> Any:
     """Tells which cells of an encoding on a lattice a coder reads.
 

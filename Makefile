@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BACKEND ?= torch
+# The tests and benchmarks use one known release. The package itself takes a range.
+TORCH := torch==2.13.0
+COMMA := ,
+
+.PHONY: test lint format demo benchmark
+
+test: lint
+	.venv/bin/pytest -q -n auto --maxprocesses 4
+
+lint: .venv/ready
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports --no-cache
+
+format: .venv/ready
+	.venv/bin/ruff check --fix-only .
+	.venv/bin/ruff format .
+
+demo: .venv-$(BACKEND)/ready
+	.venv-$(BACKEND)/bin/python examples/co2.py --backend $(BACKEND)
+
+benchmark: .venv/ready .venv-peer/ready
+	.venv/bin/python benchmarks/compare.py .venv-peer/bin/python $(ARGS)
+
+# Makes the environment of the target, and installs the arguments in it.
+define environment
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet $(1)
+	touch $@
+endef
+
+.venv/ready: pyproject.toml
+	$(call environment,$(TORCH) --editable ".[dev]")
+
+.venv-peer/ready:
+	$(call environment,$(TORCH) neuralprocesses==0.2.7)
+
+.venv-torch/ready .venv-jax/ready .venv-tensorflow/ready: .venv-%/ready: pyproject.toml
+	$(call environment,$(if $(filter torch,$*),$(TORCH)) --editable ".[$*$(COMMA)experiments]")
