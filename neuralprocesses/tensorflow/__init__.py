@@ -3,6 +3,7 @@
 import neuralprocesses as core
 
 from ..native import native_builder
+from .autograph import exempt
 from .module import Module
 
 __all__ = core.__all__
@@ -61,3 +62,5 @@ num_params = core.num_params
 ops = core.ops
 predict = core.predict
 set_parameters = core.set_parameters
+
+exempt(*(globals()[name] for name in __all__), *(getattr(ops, name) for name in ops.__all__))

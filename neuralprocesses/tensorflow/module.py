@@ -17,9 +17,6 @@ class Module(Native, tf.Module):
     def __init__(self) -> None:
         tf.Module.__init__(self, name=type(self).__name__.lstrip("_"))
 
-    # Nothing in a coder branches on a tensor, so AutoGraph would only slow tracing.
-    __call__ = tf.autograph.experimental.do_not_convert(Native.__call__)
-
     def __setattr__(self, name: str, value: Any) -> None:
         value = self._adopt(value)
         if not self._is_part(value):
