@@ -1,6 +1,7 @@
-"""Times one workload with whichever ``neuralprocesses`` is installed, and prints JSON.
+"""Times one workload with whichever ``neuralprocesses`` is installed.
 
-Usage: measure.py WORKLOAD BACKEND SECONDS
+Usage: measure.py WORKLOAD BACKEND. For each number of seconds on standard input, it runs for
+that long, or once if that takes longer, and prints a line of JSON.
 """
 
 import importlib
@@ -80,28 +81,22 @@ def on_tensorflow(nps, model, workload):
     return tf.constant, tf.function(step if workload.action == "step" else predict)
 
 
-def main(name, backend, seconds):
+def main(name, backend):
     workload = WORKLOADS[name]
     nps = importlib.import_module(f"neuralprocesses.{backend}")
     model = nps.construct_convgnp(**workload.model)
     convert, run = globals()[f"on_{backend}"](nps, model, workload)
     tasks = itertools.cycle([list(map(convert, workload.data(seed))) for seed in range(8)])
 
-    def repeat(seconds):
+    for seconds in map(float, sys.stdin):
         times = []
         while not times or sum(times) < seconds:
             start = time.perf_counter()
             run(*next(tasks))
             times.append(time.perf_counter() - start)
-        return times
-
-    first = repeat(0)[0]  # It includes compilation.
-    if first < seconds:
-        repeat(seconds / 3)
-    median = statistics.median(repeat(seconds))
-    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(json.dumps({"first": first, "median": median, "megabytes": megabytes}))
+        megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        print(json.dumps({"time": statistics.median(times), "memory": megabytes}), flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2], float(sys.argv[3]))
+    main(*sys.argv[1:])

@@ -114,7 +114,7 @@ class Model(Module):
             return functional[0].lattice(*task, headroom)[0]
 
     def _coders(self) -> list[Module]:
-        return list(walk(self, skip=(GridModule, PointModule)))
+        return walk(self, skip=(GridModule, PointModule))
 
     def _read(
         self, data: tuple[Any, ...], yt: Any, call: Call, coders: list[Module], aux_t: bool = True
@@ -122,8 +122,8 @@ class Model(Module):
         dims = self.dims
         if not (aux_t and any(isinstance(coder, Augment) for coder in coders)):
             dims = replace(dims, aux_t=0)
-        like = next((p for _, p in iterate_parameters(self)), None)
-        like = self._default_array() if like is None else like
         scales = [c.log_scale for c in coders if isinstance(c, SetConv) and c.learnable]
+        like = scales[0] if scales else next((p for _, p in iterate_parameters(self)), None)
+        like = self._default_array() if like is None else like
         contexts, xt = split_data(data, "xt")
         return read_task(like, dims, contexts, xt, yt, call, scales)

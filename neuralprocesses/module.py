@@ -158,13 +158,13 @@ def _named_parts(module: Module) -> Iterator[tuple[str, Any]]:
             yield name, part
 
 
-def walk(module: Module, skip: type | tuple[type, ...] = ()) -> Iterator[Module]:
+def walk(module: Module, skip: type | tuple[type, ...] = ()) -> list[Module]:
     """Lists a module and all modules in it, without looking inside those of ``skip``."""
-    yield module
-    if not isinstance(module, skip):
-        for _, part in _named_parts(module):
-            if isinstance(part, Module):
-                yield from walk(part, skip)
+    modules = [module]
+    for parent in modules:
+        if parent._parts and not isinstance(parent, skip):
+            modules += [part for _, part in _named_parts(parent) if isinstance(part, Module)]
+    return modules
 
 
 def iterate_parameters(module: Module) -> Iterator[tuple[str, Array]]:

@@ -59,7 +59,7 @@ class FunctionalCoder(Module):
             The grid, and ``z``. In a compiled function, using this ``z`` runs the checks.
         """
         call = current_call()
-        modules = list(walk(self.coder, skip=GridModule))
+        modules = walk(self.coder, skip=GridModule)
         set_convs = [m for m in modules if isinstance(m, SetConv)]
         epsilons = [m.epsilon for m in modules if isinstance(m, DivideByDensity)]
         tolerance = min(TOLERANCE, CUT_OFF * min(epsilons, default=math.inf))
@@ -70,10 +70,9 @@ class FunctionalCoder(Module):
         extents = [*contexts, call.extent(x)]
         first = sets[0][1].y if isinstance(sets[0][1], Masked) else sets[0][1]
         zero = checked = ops.full(first, (), 0)
-        for extent in extents:
-            checked = self._check_resolution(checked, extent)
-
         extent = hull(extents)
+        for own in [extent] if len({e.dtype for e in extents}) == 1 else extents:
+            checked = self._check_resolution(checked, own)
         if call.grid is not None:
             lattice = self.disc.reuse(call.grid, extent, zero)
         else:

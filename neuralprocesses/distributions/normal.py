@@ -110,7 +110,10 @@ class MultiOutputNormal(Distribution):
 
     def _precise(self) -> Self:
         """Moves to float64, if the device has it and there is a matrix to factorise."""
-        return self if self._var is None else self.astype(ops.widest_float(self._mean))
+        dtype = ops.widest_float(self._mean)
+        return (
+            self if self._var is None or ops.dtype_of(self._mean) == dtype else self.astype(dtype)
+        )
 
     def _parts(self) -> tuple[Covariance | None, Array]:
         """Returns the covariance of the function and the noise, if their sum is regular."""

@@ -109,6 +109,26 @@ def _sum_over(count: Array, term: Callable[..., Array], *args: Array) -> Array:
     return total(count, args)
 
 
+@implements(ops.scan_chunks)
+def _scan_chunks(
+    first: Array, rest: Sequence[Array], size: int, f: Callable[..., Any], carry: Any
+) -> tuple[Any, Array]:
+    # A Python loop would be compiled once for each chunk. Equal ones leave few points over.
+    batch, n = first.shape[:2]
+    count = -(-n // size)
+    if count <= 1:
+        return f(carry, first, *rest)
+    size, arrays = n // count, (first, *rest)
+    stacks = [a[:, : count * size].reshape(batch, count, size, *a.shape[2:]) for a in arrays]
+    carry, results = lax.scan(lambda c, xs: f(c, *xs), carry, [a.swapaxes(0, 1) for a in stacks])
+    if results is not None:
+        results = results.swapaxes(0, 1).reshape(batch, count * size, *results.shape[3:])
+    if count * size == n:
+        return carry, results
+    carry, last = f(carry, *(a[:, count * size :] for a in arrays))
+    return carry, None if last is None else jnp.concatenate([results, last], axis=1)
+
+
 @implements(ops.pad)
 def _pad(x: Array, widths: Sequence[tuple[int, int]]) -> Array:
     return jnp.pad(x, [(0, 0)] * (x.ndim - len(widths)) + list(widths))
@@ -119,11 +139,24 @@ def _pad_edges(x: Array, widths: Sequence[tuple[int, int]]) -> Array:
     return jnp.pad(x, [(0, 0), *widths, (0, 0)], mode="edge")
 
 
-@implements(ops.gather_sum)
-@jax.jit
-def _gather_sum(table: Array, index: Array, weight: Array) -> Array:
-    rows = table.at[index].get(mode="promise_in_bounds")
-    return jnp.sum(weight[:, :, None] * rows, axis=1)
+def _gather_at_once(table: Array, index: Array, weight: Array) -> Array:
+    return jnp.sum(weight[:, :, None] * table.at[index].get(mode="promise_in_bounds"), axis=1)
+
+
+@jax.custom_jvp
+def _gather_in_turn(table: Array, index: Array, weight: Array) -> Array:
+    """Adds a few rows at a time: on a CPU, XLA would first write all of them out."""
+
+    def add(total: Array, column: tuple[Array, Array]) -> tuple[Array, None]:
+        rows = table.at[column[0]].get(mode="promise_in_bounds")
+        return total + column[1][:, None] * rows, None
+
+    zero = jnp.zeros((len(index), table.shape[1]), table.dtype)
+    return lax.scan(add, zero, (index.T, weight.T), unroll=16)[0]
+
+
+_gather_in_turn.defjvp(functools.partial(jax.jvp, _gather_at_once))
+implements(ops.gather_sum)(jax.jit(_gather_in_turn))
 
 
 @implements(ops.scatter_sum)
@@ -175,13 +208,13 @@ def _solve_triangular(lower: Array, b: Array, transposed: bool) -> Array:
     return jnp.concatenate([rest, first] if transposed else [first, rest], axis=-2)
 
 
-@implements(ops.is_random_state)
 def _is_random_state(value: Array) -> bool:
     typed = jnp.issubdtype(value.dtype, jax.dtypes.prng_key)
     return typed or (value.dtype == jnp.uint32 and value.ndim == 1)
 
 
-ops.implement(ops.is_random_state, type(jax.random.key(0)), _is_random_state)
+for _kind in (jax.Array, jax.core.Tracer, type(jax.random.key(0))):
+    ops.is_random_state.register(_kind, _is_random_state)
 
 
 def next_global_key() -> Array:

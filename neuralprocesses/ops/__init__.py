@@ -18,6 +18,7 @@ from .arrays import (
     shape,
     transpose,
 )
+from .chunks import loop_over_chunks
 from .phases import conv_transpose_by_phase
 from .primitives import (
     Array,
@@ -46,6 +47,7 @@ from .primitives import (
     peek,
     qr_triangle,
     randn,
+    scan_chunks,
     scatter_sum,
     solve_triangular,
     stop_gradient,
@@ -88,6 +90,7 @@ __all__ = [
     "is_random_state",
     "known",
     "linear",
+    "loop_over_chunks",
     "map_arrays",
     "match",
     "matmul",
@@ -101,6 +104,7 @@ __all__ = [
     "randn",
     "register_structures",
     "reshape",
+    "scan_chunks",
     "scatter_sum",
     "shape",
     "solve_triangular",

@@ -24,8 +24,8 @@ implements(ops.normal_cdf)(scipy.special.ndtr)
 implements(ops.normal_quantile)(scipy.special.ndtri)
 implements(ops.matmul)(np.matmul)
 implements(ops.cholesky)(np.linalg.cholesky)
-ops.implement(ops.is_random_state, np.random.RandomState, lambda value: True)
-ops.implement(ops.is_random_state, np.random.Generator, lambda value: True)
+ops.is_random_state.register(np.random.RandomState, lambda value: True)
+ops.is_random_state.register(np.random.Generator, lambda value: True)
 
 
 @implements(ops.pad)

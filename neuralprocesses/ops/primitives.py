@@ -4,6 +4,7 @@ Each one dispatches on the type of its first argument. Data types are given by n
 such as ``"float32"``. Convolutions take channels last, and weights in torch's layout.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 from typing import cast as typed
@@ -101,6 +102,16 @@ def sum_over(count: Array, term: Callable[..., Array], *args: Any) -> Array:
     """Sums ``term(i, *args)`` over ``0 <= i < count``, where ``count`` may be traced.
 
     ``count`` is at least 1. ``term`` must get every array that it uses through ``args``.
+    """
+
+
+@primitive
+def scan_chunks(
+    first: Array, rest: Sequence[Array], size: int, f: Callable[..., Any], carry: Any
+) -> Any:
+    """Runs ``carry, result = f(carry, *chunks)`` along axis 1 of several arrays.
+
+    Returns the last carry and the results joined on that axis. Either may be ``None``.
     """
 
 
@@ -219,9 +230,10 @@ def solve_triangular(lower: Array, b: Array, transposed: bool) -> Array:
 # Randomness
 
 
-@primitive
-def is_random_state(value: Any) -> Any:
+@functools.singledispatch  # Plum cannot cache on the types of these states.
+def is_random_state(value: Any) -> bool:
     """Tells whether a value is a :data:`State`."""
+    return False
 
 
 @primitive
@@ -233,4 +245,3 @@ def randn(like: Array, state: State | None, shape: Sequence[int]) -> Any:
 
 
 implement(with_gradient, object, lambda *args, forward, backward: forward(*args)[0])
-implement(is_random_state, object, lambda value: False)

@@ -1,6 +1,7 @@
 """Dataclasses of arrays that can pass in and out of compiled functions."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
@@ -24,14 +25,9 @@ class Structure:
 
     def split(self) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
         """Returns the static part, and the arrays and structures inside."""
-        names, static = [], []
-        for field in dataclasses.fields(self):  # type: ignore[arg-type]
-            value = getattr(self, field.name)
-            if field.metadata.get("static"):
-                static.append((field.name, value))
-            else:
-                names.append(field.name)
-        return (tuple(names), tuple(static)), tuple(getattr(self, n) for n in names)
+        names, static = _field_names(self.__class__)
+        values = vars(self)
+        return (names, tuple((n, values[n]) for n in static)), tuple(values[n] for n in names)
 
     @classmethod
     def join(cls, static: tuple[Any, ...], children: tuple[Any, ...]) -> Self:
@@ -42,6 +38,14 @@ class Structure:
 
     __tf_flatten__ = split
     __tf_unflatten__ = join
+
+
+@functools.cache
+def _field_names(kind: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Lists the fields that may hold arrays, and the static ones."""
+    fields = dataclasses.fields(kind)
+    static = tuple(field.name for field in fields if field.metadata.get("static"))
+    return tuple(field.name for field in fields if field.name not in static), static
 
 
 def register_structures(register: Callable[[type[Structure]], None]) -> None:

@@ -46,7 +46,7 @@ implements(ops.conv_transpose)(ops.conv_transpose_by_phase)
 implements(ops.matmul)(tf.matmul)
 implements(ops.cholesky)(tf.linalg.cholesky)
 implements(ops.qr_triangle)(lambda a: tf.linalg.qr(a).r)
-ops.implement(ops.is_random_state, tf.random.Generator, lambda value: True)
+ops.is_random_state.register(tf.random.Generator, lambda value: True)
 
 
 @implements(ops.convert)

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from ..module import Parameter
+from ..module import Parameter, code
 from ..native import Native
 from ..ops import dtype_name
 from . import primitives  # noqa: F401
@@ -18,7 +18,9 @@ class Module(Native, torch.nn.Module):
         return torch.nn.Module.__call__(self, *args, **kwargs)  # It runs the hooks.
 
     def code(self, xz: Any, z: Any, x: Any) -> Any:
-        return self(xz, z, x) if self._forward_runs_code() else super().code(xz, z, x)
+        forward = self._forward_hooks or self._forward_pre_hooks
+        hooked = forward or self._backward_hooks or self._backward_pre_hooks
+        return self(xz, z, x) if hooked and self._forward_runs_code() else code(self, xz, z, x)
 
     @classmethod
     def _create(cls, parameter: Parameter) -> torch.nn.Parameter:

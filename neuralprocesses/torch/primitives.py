@@ -25,7 +25,7 @@ implements(ops.normal_quantile)(torch.special.ndtri)
 implements(ops.linear)(functional.linear)
 implements(ops.matmul)(torch.matmul)
 implements(ops.qr_triangle)(lambda a: torch.linalg.qr(a).R)
-ops.implement(ops.is_random_state, torch.Generator, lambda value: True)
+ops.is_random_state.register(torch.Generator, lambda value: True)
 
 
 @implements(ops.convert)

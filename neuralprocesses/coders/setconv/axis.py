@@ -1,8 +1,10 @@
 """Points set against one axis of a grid. The Gaussian kernel is a product of these."""
 
+import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import lab as B
 
@@ -44,10 +46,9 @@ class Axis(ops.Structure):
     def kernel(self, distance: Array) -> Array:
         """Computes the weights for some distances."""
         # Lowering the kernel by the tolerance ends it continuously, and at the same place
-        # however it is computed. The limit keeps `exp` off its slow path.
+        # however it is computed. It also keeps `exp` off its slow path.
         exponent = distance * distance * self.sharpness
-        kernel = B.exp(ops.clip(exponent, math.log(self.tolerance) - 1, None))
-        return ops.activate(kernel - self.tolerance, "relu")
+        return B.exp(ops.clip(exponent, math.log(self.tolerance), None)) - self.tolerance
 
     def weights(self) -> Array:
         """Computes the weights ``(b, n, size)`` between all points and all nodes."""
@@ -57,29 +58,42 @@ class Axis(ops.Structure):
         whole = ops.match(self.sharpness, points - ops.arange(points, self.size))
         return self.kernel(whole + self.fraction[:, :, None])
 
-    def select(self, chunk: slice) -> "Axis":
-        """Keeps some of the points."""
-        fraction = None if self.fraction is None else self.fraction[:, chunk]
-        return replace(self, points=self.points[:, chunk], fraction=fraction)
-
 
 def reach(tolerance: float) -> float:
     """Returns the distance at which the kernel ends, in length scales."""
     return math.sqrt(-2 * math.log(tolerance))
 
 
-def chunks(
-    axes: Sequence[Axis], cost: float, values: Array = None
-) -> Iterator[tuple[Sequence[Axis], Array]]:
-    """Splits the points, with their values ``(b, n, c)``, given the entries for each."""
-    batch, n = axes[0].points.shape
-    step = max(int(BUDGET / max(batch * cost, 1)), 16)
-    if n <= step:
-        yield axes, values
-        return
-    for start in range(0, n, step):
-        chunk = slice(start, start + step)
-        yield [a.select(chunk) for a in axes], None if values is None else values[:, chunk]
+def _in_chunks(
+    f: Callable[..., Any], axes: Sequence[Axis], cost: float, carry: Array, *values: Array
+) -> tuple[Array, Array]:
+    """Runs ``f(carry, axes, *values)`` on chunks of points, given the entries for each."""
+    arrays = [axis.points for axis in axes]
+    arrays += [axis.fraction for axis in axes if axis.fraction is not None]
+
+    def step(carry: Array, *chunks: Array) -> Any:
+        points, fractions = chunks[: len(axes)], chunks[len(axes) : len(arrays)]
+        parts = itertools.zip_longest(axes, points, fractions)
+        return f(
+            carry, [replace(a, points=p, fraction=q) for a, p, q in parts], *chunks[len(arrays) :]
+        )
+
+    size = max(int(BUDGET / max(arrays[0].shape[0] * cost, 1)), 16)
+    # Coordinates off a lattice may still be NumPy's, which no compiled loop can take.
+    loop = ops.scan_chunks if axes[0].nodes is None else ops.loop_over_chunks
+    return loop(arrays[0], [*arrays[1:], *values], size, step, carry)
+
+
+def accumulate(
+    add: Callable[..., Array], axes: Sequence[Axis], cost: float, total: Array, z: Array
+) -> Array:
+    """Runs ``total = add(total, axes, z)`` on chunks of points that hold ``cost`` entries each."""
+    return _in_chunks(lambda *args: (add(*args), None), axes, cost, total, z)[0]
+
+
+def at_points(f: Callable[..., Array], axes: Sequence[Axis], cost: float) -> Array:
+    """Computes ``f(axes)``, ``(b, n, c)``, on chunks of points that hold ``cost`` entries each."""
+    return _in_chunks(lambda _, part: (None, f(part)), axes, cost, None)[1]
 
 
 def outer(a: Array, b: Array) -> Array:

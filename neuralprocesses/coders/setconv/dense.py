@@ -12,7 +12,7 @@ import lab as B
 
 from ... import ops
 from ...ops import Array
-from .axis import Axis, chunks, outer
+from .axis import Axis, accumulate, at_points, outer
 
 
 def _entries(axes: Sequence[Axis], width: int) -> int:
@@ -28,35 +28,35 @@ def cost(axes: Sequence[Axis], width: int) -> float:
 
 def to_grid(axes: Sequence[Axis], z: Array) -> Array:
     """Sums the weighted values of points at each node of a grid."""
-    batch, _, width = z.shape
 
-    def term(axes: Sequence[Axis], values: Array) -> Array:
+    def add(total: Array, axes: Sequence[Axis], values: Array) -> Array:
         for axis in axes[:0:-1]:
             values = outer(axis.weights(), values)
-        return ops.transpose(axes[0].weights()) @ values
+        return total + ops.reshape(ops.transpose(axes[0].weights()) @ values, total.shape)
 
-    terms = (term(*chunk) for chunk in chunks(axes, _entries(axes, width), z))
-    total = functools.reduce(operator.add, terms)
-    return ops.reshape(total, (batch, *(a.size for a in axes), width))
+    batch, _, width = z.shape
+    zero = ops.full(z, (batch, *(axis.size for axis in axes), width), 0)
+    return accumulate(add, axes, _entries(axes, width), zero, z)
 
 
 def from_grid(axes: Sequence[Axis], z: Array) -> Array:
     """Sums the weighted values of a grid at each point."""
-    table, results = ops.flatten(z, 2), []
-    for (first, *others), _ in chunks(axes, _entries(axes, z.shape[-1])):
-        values = first.weights() @ table
-        for i, axis in enumerate(others, 2):
-            rest = math.prod(z.shape[i + 1 :])
-            values = ops.reshape(values, (*values.shape[:2], axis.size, rest))
+    table = ops.flatten(z, 2)
+
+    def read(axes: Sequence[Axis]) -> Array:
+        values = axes[0].weights() @ table
+        for i, axis in enumerate(axes[1:], 3):
+            values = ops.reshape(values, (*values.shape[:2], axis.size, math.prod(z.shape[i:])))
             values = B.sum(axis.weights()[..., None] * values, axis=2)
-        results.append(values)
-    return ops.concat(results, axis=1)
+        return values
+
+    return at_points(read, axes, _entries(axes, z.shape[-1]))
 
 
 def between_points(axes: Sequence[Axis], z: Array) -> Array:
     """Sums the weighted values of the nodes, taken as scattered points, at each point."""
-    results = [
-        functools.reduce(operator.mul, (axis.weights() for axis in part)) @ z
-        for part, _ in chunks(axes, axes[0].size)
-    ]
-    return ops.concat(results, axis=1)
+
+    def read(axes: Sequence[Axis]) -> Array:
+        return functools.reduce(operator.mul, (axis.weights() for axis in axes)) @ z
+
+    return at_points(read, axes, axes[0].size)

@@ -17,7 +17,7 @@ import numpy as np
 
 from ... import ops
 from ...ops import Array
-from .axis import Axis, chunks, outer
+from .axis import Axis, accumulate, at_points, outer
 
 NARROW = 8
 """The most channels for which the last axis is unfolded."""
@@ -94,12 +94,14 @@ def to_grid(block: Any, axes: Sequence[Axis], z: Array) -> Array:
     unfolded, widths = _unfolds(axes, width), _widths(axes)
     run = widths[-1] if unfolded else 1
     sizes = [*(axis.size for axis in axes[:-1]), axes[-1].size - run + 1]
-    table = ops.full(z, (batch * math.prod(sizes), run * width), 0)
-    for part, values in chunks(axes, math.prod(widths) * width, z):
-        index, weights, within = _rows(part, unfolded, block)
+
+    def add(table: Array, axes: Sequence[Axis], values: Array) -> Array:
+        index, weights, within = _rows(axes, unfolded, block)
         values = ops.flatten(values, 0, 2)
-        values = outer(within, values) if unfolded else values
-        table = ops.scatter_sum(table, index, weights, values)
+        return ops.scatter_sum(table, index, weights, outer(within, values) if unfolded else values)
+
+    table = ops.full(z, (batch * math.prod(sizes), run * width), 0)
+    table = accumulate(add, axes, math.prod(widths) * width, table, z)
     if unfolded:
         table = _fold(ops.reshape(table, (batch * math.prod(sizes[:-1]), sizes[-1], run, width)))
     return ops.reshape(table, (batch, *(axis.size for axis in axes), width))
@@ -123,11 +125,13 @@ def from_grid(block: Any, axes: Sequence[Axis], z: Array) -> Array:
     if unfolded:
         starts = axes[-1].size - widths[-1] + 1
         z = B.concat(*(z[..., k : k + starts, :] for k in range(widths[-1])), axis=-1)
-    table, results = ops.flatten(z, 0, -1), []
-    for part, _ in chunks(axes, math.prod(widths) * max(width / 32, 1)):
-        index, weights, within = _rows(part, unfolded, block)
+    table = ops.flatten(z, 0, -1)
+
+    def read(axes: Sequence[Axis]) -> Array:
+        index, weights, within = _rows(axes, unfolded, block)
         values = ops.gather_sum(table, index, weights)
         if unfolded:
             values = within[:, None] @ ops.reshape(values, (*within.shape, width))
-        results.append(ops.reshape(values, (batch, part[0].points.shape[1], width)))
-    return ops.concat(results, axis=1)
+        return ops.reshape(values, (batch, axes[0].points.shape[1], width))
+
+    return at_points(read, axes, math.prod(widths) * max(width / 32, 1))
