@@ -59,7 +59,7 @@ def main():
     parser.add_argument("peer", help="the Python of an environment with the peer")
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--backends", nargs="+", default=["torch", "jax", "tensorflow"])
-    parser.add_argument("--seconds", type=float, default=40, help="for each workload")
+    parser.add_argument("--seconds", type=float, default=25, help="for each workload")
     options = parser.parse_args()
 
     sides = {PEER: (options.peer, "torch")}

@@ -25,7 +25,7 @@ class Structure:
 
     def split(self) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
         """Returns the static part, and the arrays and structures inside."""
-        names, static = _field_names(self.__class__)
+        names, static = _field_names(self.__class__)  # type: ignore[arg-type]
         values = vars(self)
         return (names, tuple((n, values[n]) for n in static)), tuple(values[n] for n in names)
 
