@@ -9,6 +9,7 @@ from ..coders.likelihoods import (
 )
 from ..inputs import arguments
 from ..inputs.task import Dims
+from ..module import Module
 
 
 def read_dims(
@@ -27,3 +28,10 @@ def build_likelihood(name: str, num_basis_functions: int) -> Likelihood:
     if arguments.choice("likelihood", name, ("het", "lowrank")) == "het":
         return HeterogeneousGaussianLikelihood()
     return LowRankGaussianLikelihood(arguments.count("num_basis_functions", num_basis_functions))
+
+
+def build_transform(transform: Any, head: Likelihood) -> list[Module]:
+    """Makes the coders that follow a head: none if there is no transform."""
+    if transform is None:
+        return []
+    raise ValueError(f"{head!r} cannot be transformed.")
