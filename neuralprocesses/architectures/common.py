@@ -2,14 +2,28 @@
 
 from typing import Any
 
+from ..coders import heads
 from ..coders.likelihoods import (
+    GaussianLikelihood,
     HeterogeneousGaussianLikelihood,
     Likelihood,
     LowRankGaussianLikelihood,
 )
+from ..coders.transform import Transform
 from ..inputs import arguments
 from ..inputs.task import Dims
 from ..module import Module
+
+_HEADS: dict[str, type[Likelihood]] = {
+    "het": HeterogeneousGaussianLikelihood,
+    "spikes-beta": heads.SpikesBetaLikelihood,
+    "bernoulli-gamma": heads.BernoulliGammaLikelihood,
+    "mixture": heads.MixtureLikelihood,
+    "student-t": heads.StudentTLikelihood,
+    "poisson": heads.PoissonLikelihood,
+    "bernoulli": heads.BernoulliLikelihood,
+    "categorical": heads.CategoricalLikelihood,
+}
 
 
 def read_dims(
@@ -25,13 +39,19 @@ def read_dims(
 
 def build_likelihood(name: str, num_basis_functions: int) -> Likelihood:
     """Makes a likelihood from its name."""
-    if arguments.choice("likelihood", name, ("het", "lowrank")) == "het":
-        return HeterogeneousGaussianLikelihood()
-    return LowRankGaussianLikelihood(arguments.count("num_basis_functions", num_basis_functions))
+    if arguments.choice("likelihood", name, ("lowrank", *_HEADS)) == "lowrank":
+        rank = arguments.count("num_basis_functions", num_basis_functions)
+        return LowRankGaussianLikelihood(rank)
+    return _HEADS[name]()
 
 
 def build_transform(transform: Any, head: Likelihood) -> list[Module]:
     """Makes the coders that follow a head: none if there is no transform."""
     if transform is None:
         return []
-    raise ValueError(f"{head!r} cannot be transformed.")
+    if not isinstance(head, GaussianLikelihood | heads.MixtureLikelihood):
+        raise ValueError(
+            f"transform={transform!r} cannot follow a {type(head).__name__}. Leave it out, "
+            "or use the likelihood 'het', 'lowrank' or 'mixture'."
+        )
+    return [Transform(transform)]

@@ -9,7 +9,7 @@ import lab as B
 
 from .. import ops
 from ..inputs import arguments
-from ..inputs.conversion import as_array, is_native
+from ..inputs.conversion import is_native
 from ..inputs.masked import Masked
 from ..ops import Array, State
 from .base import Distribution
@@ -192,22 +192,8 @@ class MultiOutputNormal(Distribution):
 
     def quantile(self, p: Array | float) -> Array:
         """Computes the ``p``-quantile of each value on its own. The median is at 0.5."""
-        p, sd = self._broadcastable(p, "p"), B.sqrt(self.var)
-        if ops.known(B.any((p < 0) | (p > 1))):
-            raise ValueError("p must lie between 0 and 1: for 95%, pass 0.95.")
+        p, sd = self._probability(p), B.sqrt(self.var)
         return self.mean + B.where(sd == 0, 0, ops.normal_quantile(p)) * sd
-
-    def _broadcastable(self, value: Any, name: str) -> Array:
-        value = ops.match(self._mean, as_array(self._mean, value, name))
-        found, expected = ops.shape(value), ops.shape(self.mean)
-        shared = list(zip(found[::-1], expected[::-1], strict=False))
-        rank = len(self.shape)
-        if any(n not in (1, m) and (i < rank or m != 1) for i, (n, m) in enumerate(shared)):
-            raise ValueError(
-                f"{name} has shape {found}, which does not broadcast to the shape of the "
-                f"prediction, {expected}. Arrays are (batch, channels, points)."
-            )
-        return value
 
     def __repr__(self) -> str:
         kind = "diagonal" if self._var is None else type(self._var).__name__.lower()
