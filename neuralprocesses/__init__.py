@@ -5,10 +5,14 @@ belong to none. Use them to write coders and builders that run on all three.
 """
 
 from . import ops
+from .architectures.climate import construct_climate_convgnp_mlp, construct_climate_convgnp_multires
 from .architectures.convgnp import construct_convgnp
-from .architectures.gnp import construct_gnp
+from .architectures.fullconvgnp import construct_fullconvgnp
+from .architectures.gnp import construct_agnp, construct_cnp, construct_gnp
+from .architectures.tnp import construct_tnp
+from .coders.attention import Attention, SelfAttention
 from .coders.augment import Augment
-from .coders.chain import Chain, Identity
+from .coders.chain import Chain, DeterministicLikelihood, Identity
 from .coders.deepset import DeepSet, InputsCoder
 from .coders.density import (
     DivideByFirstChannel,
@@ -16,22 +20,50 @@ from .coders.density import (
     PrependDensityChannel,
     PrependMultiDensityChannel,
 )
+from .coders.diagonal import BandedFactor, MapDiagonal
 from .coders.discretisation import Discretisation
 from .coders.functional import FunctionalCoder
+from .coders.fuse import Fuse
+from .coders.heads import (
+    BernoulliGammaLikelihood,
+    BernoulliLikelihood,
+    CategoricalLikelihood,
+    MixtureLikelihood,
+    PoissonLikelihood,
+    SpikesBetaLikelihood,
+    StudentTLikelihood,
+)
 from .coders.lattice import Lattice
 from .coders.likelihoods import (
     DenseGaussianLikelihood,
-    DeterministicLikelihood,
+    FactorGaussianLikelihood,
     HeterogeneousGaussianLikelihood,
     Likelihood,
     LowRankGaussianLikelihood,
 )
-from .coders.parallel import Concatenate, Copy, Parallel, Splitter, Sum
+from .coders.parallel import Concatenate, Copy, Parallel, Select, Splitter, Sum
 from .coders.setconv import SetConv
+from .coders.transform import Transform
+from .coders.transformer import Transformer
 from .distributions.base import Distribution
+from .distributions.bernoulli import Bernoulli
+from .distributions.beta import Beta
+from .distributions.bijections import Bijection
+from .distributions.categorical import Categorical
+from .distributions.gamma import Gamma
+from .distributions.independent import Independent
+from .distributions.mixture import GaussianMixture
 from .distributions.normal import MultiOutputNormal
+from .distributions.poisson import Poisson
+from .distributions.spikes import SpikesSlab
+from .distributions.student import StudentT
+from .distributions.support import Support
+from .distributions.transformed import Transformed
+from .inference.autoregression import ar_loglik, ar_predict
+from .inference.elbo import elbo
 from .inference.loglik import loglik
 from .inference.predict import predict
+from .inputs.aggregate import Aggregate, AggregateInput
 from .inputs.masked import Masked
 from .inputs.merge import mask_context, merge_contexts
 from .inputs.task import Dims
@@ -48,7 +80,18 @@ __version__ = "0.3.0"
 __all__ = [
     "MLP",
     "Activation",
+    "Aggregate",
+    "AggregateInput",
+    "Attention",
     "Augment",
+    "BandedFactor",
+    "Bernoulli",
+    "BernoulliGammaLikelihood",
+    "BernoulliLikelihood",
+    "Beta",
+    "Bijection",
+    "Categorical",
+    "CategoricalLikelihood",
     "Chain",
     "Concatenate",
     "Conv",
@@ -62,30 +105,58 @@ __all__ = [
     "Distribution",
     "DivideByFirstChannel",
     "DivideByFirstHalf",
+    "FactorGaussianLikelihood",
     "FunctionalCoder",
+    "Fuse",
+    "Gamma",
+    "GaussianMixture",
     "HeterogeneousGaussianLikelihood",
     "Identity",
+    "Independent",
     "InputsCoder",
     "Lattice",
     "Likelihood",
     "Linear",
     "LowRankGaussianLikelihood",
+    "MapDiagonal",
     "Masked",
+    "MixtureLikelihood",
     "Model",
     "Module",
     "MultiOutputNormal",
     "Parallel",
     "Parameter",
+    "Poisson",
+    "PoissonLikelihood",
     "PrependDensityChannel",
     "PrependMultiDensityChannel",
     "ResidualBlock",
+    "Select",
+    "SelfAttention",
     "SetConv",
+    "SpikesBetaLikelihood",
+    "SpikesSlab",
     "Splitter",
+    "StudentT",
+    "StudentTLikelihood",
     "Sum",
+    "Support",
+    "Transform",
+    "Transformed",
+    "Transformer",
     "UNet",
+    "ar_loglik",
+    "ar_predict",
     "code",
+    "construct_agnp",
+    "construct_climate_convgnp_mlp",
+    "construct_climate_convgnp_multires",
+    "construct_cnp",
     "construct_convgnp",
+    "construct_fullconvgnp",
     "construct_gnp",
+    "construct_tnp",
+    "elbo",
     "loglik",
     "mask_context",
     "merge_contexts",

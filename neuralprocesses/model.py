@@ -1,6 +1,7 @@
 """A model: an encoder and a decoder."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -9,10 +10,13 @@ from .coders.augment import Augment
 from .coders.functional import FunctionalCoder
 from .coders.lattice import Lattice
 from .coders.setconv import SetConv
+from .distributions.aggregate import AggregateDistribution
 from .distributions.base import Distribution
+from .distributions.latent import draw_latents, latents
 from .inputs import arguments
 from .inputs.call import Call
-from .inputs.task import Dims, Task, read_task, split_data, split_state, with_state
+from .inputs.reading import read_task
+from .inputs.task import Dims, Task, split_data, split_state, with_state
 from .module import Module, as_module, iterate_parameters, walk
 from .networks.field import GridModule
 from .networks.linear import PointModule
@@ -22,14 +26,17 @@ from .ops import Array
 class Model(Module):
     """A neural process. The encoder codes the context, and the decoder makes the prediction.
 
+    A distribution among the encoder's results is a latent variable. The decoder gets samples
+    of it.
+
     Args:
         encoder: A coder. It gets one context set, or lists if there are several.
         decoder: A coder, which usually ends in a likelihood.
         dims: The sizes that the model takes, for clearer errors.
 
     Attributes:
-        receptive_field: For a ConvGNP, the width that a prediction sees, in units of the
-            inputs. It is a tuple if ``points_per_unit`` is.
+        receptive_field: For a convolutional model, the nominal width that its networks see,
+            in units of the inputs. It is a tuple if ``points_per_unit`` is.
     """
 
     _shown = ("encoder", "decoder")
@@ -51,6 +58,7 @@ class Model(Module):
         bounds: Any = None,
         grid: Lattice | None = None,
         yt: Any = None,
+        method: Callable[["Model", Task], Any] | None = None,
         **unknown: Any,
     ) -> Any:
         """Predicts: ``model(xc, yc, xt)``, or ``model([(xc, yc), ...], xt)``.
@@ -60,7 +68,8 @@ class Model(Module):
         Args:
             data: Inputs are ``(*b, dim_x, n)``, or a grid: a tuple of axes, each
                 ``(*b, 1, n_i)`` or ``(n_i,)``. Values are ``(*b, c, *n)``, perhaps
-                :class:`Masked`, and NaN where missing. Arrays may be NumPy's.
+                :class:`Masked`, and NaN where missing. Arrays may be NumPy's. ``xt`` may
+                also be an :class:`AggregateInput`, or ``None`` for one output for each task.
             aux_t: Auxiliary values ``(*b, dim_aux_t, *n)`` at the targets.
             num_samples: Give the prediction a leading axis, for samples of the latent
                 variable. Without a latent variable, its length is 1.
@@ -68,8 +77,10 @@ class Model(Module):
             span: For a compiled function, the largest width of the inputs of one task.
             bounds: For a compiled function, ``(lower, upper)`` around all inputs.
             grid: For a compiled function, a result of :meth:`grid`.
-            yt: The values that will be scored. No coder sees them. They are checked, and
-                ``xt`` and ``aux_t`` may hold anything where they are missing.
+            yt: The values that will be scored. The prediction does not see them. They are
+                checked, and ``xt`` and ``aux_t`` may hold anything where they are missing.
+            method: Return ``method(model, task)`` for the checked task, in place of predicting.
+                So an objective runs within one call, as ``DistributedDataParallel`` needs.
 
         Returns:
             What the decoder makes: usually a distribution over ``(*b, dim_y, *n)``.
@@ -78,17 +89,33 @@ class Model(Module):
         if sum(option is not None for option in (span, bounds, grid)) > 1:
             raise ValueError("Give only one of span, bounds and grid.")
         state, data = split_state(data)
-        call = Call(aux_t, span, bounds, grid)
-        xc, yc, xt = self._read(data, yt, call, self._coders())
-        with call.running():
-            xz, z = self.encoder.code(xc, yc, xt)
-            _, prediction = self.decoder.code(xz, z, xt)
-        if num_samples is not None:
-            arguments.count("num_samples", num_samples)
+        task = self._read(data, yt, Call(aux_t, span, bounds, grid), self.coders())
+        if method is not None:
+            return method(self, task)
+
+        shape = () if num_samples is None else (arguments.count("num_samples", num_samples),)
+        xz, z = self.encode(task)
+        state, samples = draw_latents(state, z, shape)
+        prediction = self.decode(task, xz, samples)
+        if shape and not latents(z):
             prediction = ops.map_arrays(lambda array: array[None], prediction)
-        if dtype_lik is not None and isinstance(prediction, Distribution):
-            prediction = prediction.astype(dtype_lik)
+        if isinstance(prediction, Distribution):
+            if dtype_lik is not None:
+                prediction = prediction.astype(arguments.floating("dtype_lik", dtype_lik))
+            if task.call.layout:
+                prediction = AggregateDistribution(prediction, task.call.layout)
         return with_state(state, prediction)
+
+    def encode(self, task: Task) -> tuple[Any, Any]:
+        """Runs the encoder on a checked task, and returns ``xz, z``."""
+        decoder = self.decoder if isinstance(self.encoder, FunctionalCoder) else None
+        with replace(task.call, layout=None, decoder=decoder).running():
+            return self.encoder.code(*task.encoding, task.xt)
+
+    def decode(self, task: Task, xz: Any, z: Any) -> Any:
+        """Runs the decoder, on an encoding that has samples in place of latent variables."""
+        with replace(task.call, sums=None).running():
+            return self.decoder.code(xz, z, task.xt)[1]
 
     def grid(self, *data: Any, yt: Any = None) -> Lattice:
         """Computes a ``grid`` for a compiled function, outside it.
@@ -100,20 +127,20 @@ class Model(Module):
             data: ``xc, yc, xt`` or ``contexts, xt``.
             yt: Target values, if some targets are missing or padded.
         """
-        coders = self._coders()
+        coders = self.coders()
         functional = [coder for coder in coders if isinstance(coder, FunctionalCoder)]
         if len(functional) != 1:
             raise ValueError(
                 f"grid needs a model with one FunctionalCoder, but it has {len(functional)}."
             )
-        call = Call()
-        task = self._read(data, yt, call, coders, aux_t=False)
-        with call.running():
+        task = self._read(data, yt, Call(), coders, aux_t=False)
+        with task.call.running():
             growth = [c.largest_scale(1) / c.scale for c in coders if isinstance(c, SetConv)]
             headroom = 1.25 ** math.ceil(math.log(max(growth, default=1), 1.25) + 0.5)
-            return functional[0].lattice(*task, headroom)[0]
+            return functional[0].lattice(*task.encoding, task.xt, headroom)[0]
 
-    def _coders(self) -> list[Module]:
+    def coders(self) -> list[Module]:
+        """Lists the coders of the model, without the layers inside its networks."""
         return walk(self, skip=(GridModule, PointModule))
 
     def _read(

@@ -43,6 +43,8 @@ class Native(Module):
     def _adopt(cls, value: Any) -> Any:
         if isinstance(value, Parameter):
             return cls._create(value)
+        if isinstance(value, dict) and any(map(cls._is_part, map(cls._adopt, value.values()))):
+            raise TypeError("Parameters in a dict would not be found. Use a list or attributes.")
         if type(value) in (tuple, list):
             items = [cls._adopt(item) for item in value]
             return cls._sequence(items) if any(map(cls._is_part, items)) else value

@@ -8,6 +8,17 @@ SMALL = {
     "convgnp": {"points_per_unit": 8, "unet_channels": (4, 6, 4), "aux_t_mlp_layers": (5,)},
 }
 KINDS = list(SMALL)
+SMALL |= {
+    "agnp": {**SMALL["gnp"], "num_heads": 2},
+    "cnp": {"dim_embedding": 6, "encoder_layers": (8,), "decoder_layers": (8, 8)},
+    "tnp": {"width": 8, "num_layers": 2, "num_heads": 2},
+    "fullconvgnp": {"points_per_unit": 8, "unet_channels": (6, 6), "bandwidth": 4},
+    "climate_convgnp_mlp": {"width_lr": 4, "lr_deg": 0.5},
+    "climate_convgnp_multires": dict.fromkeys(
+        ["width_lr", "width_mr", "width_hr", "width_bridge"], 3
+    )
+    | {"lr_deg": 1, "mr_deg": 0.5, "hr_deg": 0.2},
+}
 
 
 def numpy(x):
@@ -38,7 +49,7 @@ def roughen(model, seed=0):
     for name, value in sorted(values.items()):
         if value.ndim == 0:
             values[name] = value + rng.uniform(0, 0.2)
-        else:
+        elif not any(word in name for word in ("norm", "profiles", "log_rate")):
             fan_in = value[0].size if value.ndim > 1 else 20
             values[name] = rng.standard_normal(value.shape) * (1.5 / fan_in) ** 0.5
     core.set_parameters(model, values)
@@ -46,7 +57,8 @@ def roughen(model, seed=0):
 
 
 def build(nps, kind, **options):
-    options = {"num_basis_functions": 3, **SMALL[kind], **options}
+    rank = {"num_basis_functions": 3} if kind in ("gnp", "agnp", "convgnp", "tnp") else {}
+    options = {**rank, **SMALL[kind], **options}
     return roughen(getattr(nps, f"construct_{kind}")(**options))
 
 

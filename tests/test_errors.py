@@ -36,6 +36,7 @@ FAULTS = {
     "mask of 255": ({"yc": lambda y: Masked(y, np.uint8(255) * (y > 0))}, "mask of yc.*0 and 1"),
     "mask of NaN": ({"yt": lambda y: Masked(y, y * np.nan)}, "mask of yt.*0 and 1"),
     "short mask": ({"yc": lambda y: Masked(y, y[..., :1] > 0)}, "mask of yc has shape"),
+    "complex": ({"yc": lambda y: y * 1j}, "yc must be .* real numbers"),
     "dates": ({"xc": lambda x: x.astype(int).astype("M8[D]")}, "xc must be .* real numbers"),
 }
 
@@ -97,7 +98,7 @@ def test_a_batch_without_any_observation_gets_one_warning(nps, rng):
     hidden = (xc, Masked(yc, 0 * yc))
     with pytest.warns(UserWarning, match="is it inverted") as caught:
         nps.loglik(model, [hidden, hidden], xt, yt)
-    assert len(caught) == 1
+    assert [warning.filename for warning in caught] == [__file__]
     nps.loglik(model, [hidden, (xc, yc)], xt, yt)
 
 
@@ -153,5 +154,11 @@ def test_mistakes_in_a_model_composed_by_hand(nps, rng):
         run(1, back, nps.Linear(1, 4), head)
     with pytest.raises(TypeError, match="End its decoder with a likelihood"):
         run(1, back)
+    with pytest.raises(ValueError, match="must keep the cells"):
+        run(1, lambda z: z[..., ::2], back)
+    with pytest.raises(ValueError, match="no finite set"):
+        run(1, nps.DeepSet(abs))
+    with pytest.raises(TypeError, match="in a dict would not be found"):
+        nps.Identity().layers = {"first": nps.Linear(1, 1)}
     with pytest.raises(TypeError, match="A link must be"):
         run(1, nps.HeterogeneousGaussianLikelihood)

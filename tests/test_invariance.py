@@ -1,8 +1,10 @@
 """A prediction depends on the observed context, and on nothing else."""
 
+import lab as B
 import numpy as np
 import pytest
 
+import neuralprocesses as core
 from neuralprocesses import Masked
 
 from . import plain
@@ -196,3 +198,73 @@ def test_a_box_is_centred_on_the_data_and_padded_with_zeros(nps, rng):
     scale = np.exp(weights(model)["decoder.links.1.log_scale"])
     z = plain.set_conv(nodes, plain.network(model.decoder[0], encoding), xt, scale)
     close(model(xc, yc, xt).mean, z[:, :1])
+
+
+def lattice_encoder(nps, *more):
+    links = nps.PrependDensityChannel(), nps.SetConv(1 / 8), nps.DivideByFirstChannel(1e-4)
+    return nps.FunctionalCoder(nps.Discretisation(8, 4), nps.Chain(*links, *more))
+
+
+def lattice_decoder(nps, width, *first):
+    head = nps.HeterogeneousGaussianLikelihood()
+    return nps.Chain(*first, nps.UNet(1, width, 2, (4, 4)), nps.SetConv(1 / 8), head)
+
+
+def test_encodings_of_separate_functional_coders_line_up(nps, rng):
+    xc, yc, xt, _ = task(rng)
+    contexts = [(xc + 1.5, yc), (xc - 0.5, -yc)]
+    decoder = roughen(lattice_decoder(nps, 4, nps.Concatenate()))
+    apart = nps.Model(nps.Parallel(lattice_encoder(nps), lattice_encoder(nps)), decoder)
+    same_prediction(apart(contexts, xt), nps.Model(lattice_encoder(nps), decoder)(contexts, xt))
+
+
+class Wave(core.Module):
+    """A coder whose result depends on the position, and so never becomes constant."""
+
+
+@core.code.dispatch
+def _wave(coder: Wave, xz, z, x):
+    return xz, z + B.sin(core.ops.match(z, xz[0]))
+
+
+@pytest.mark.parametrize("case", ["inputs", "in the encoder", "in the decoder", "smoothing"])
+def test_other_targets_do_not_matter_when_the_encoding_does_not_repeat(nps, rng, case):
+    encoder, decoder = lattice_encoder(nps), lattice_decoder(nps, 2)
+    if case == "inputs":
+        both = nps.Parallel(nps.InputsCoder(), nps.SetConv(1 / 8))
+        encoder = nps.FunctionalCoder(encoder.disc, nps.Chain(both, nps.Concatenate()))
+    elif case == "in the decoder":
+        decoder = lattice_decoder(nps, 2, Wave())
+    else:
+        encoder = lattice_encoder(nps, nps.SetConv(0.3) if case == "smoothing" else Wave())
+    model, (xc, yc, xt, _) = roughen(nps.Model(encoder, decoder)), task(rng)
+    more = np.concatenate([xt, xt[..., :2] * 0 + np.float32([-9, 7])], axis=-1)
+    same_prediction(model(xc, yc, more), model(xc, yc, xt), np.s_[..., :5])
+
+
+def test_random_networks_do_not_depend_on_other_targets():
+    import neuralprocesses.torch as nps
+
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+        depth = rng.integers(1, 4)
+        model = build(
+            nps,
+            "convgnp",
+            conv_arch=str(rng.choice(["unet", "unet-res", "unet-res-sep"])),
+            unet_channels=(3,) * depth,
+            unet_strides=rng.integers(1, 5, depth),
+            unet_kernels=rng.choice([1, 3, 5], depth),
+            unet_resize_convs=rng.random() < 0.4,
+            unet_resize_conv_interp_method=str(rng.choice(["nearest", "bilinear"])),
+            decoder_scale=rng.choice([0.03, 0.1, 0.4]),
+        )
+        xc, yc, xt = rng.uniform(-3, 3, (3, 1, 1, 1))
+        more = np.append(xt, [-40, 40])[None, None]
+        same_prediction(model(xc, yc, more), model(xc, yc, xt), np.s_[..., :1], 1e-3)
+
+
+def test_a_task_without_targets_does_not_widen_the_window(nps, rng):
+    xc, yc, xt, yt = task(rng)
+    xt, _ = nps.merge_contexts((xt[:1] + 2000, yt[:1]), (xt[1:, :, :0], yt[1:, :, :0]))
+    assert build(nps, "convgnp").grid(xc + 2000, yc, xt).window.box.shape[0] < 100

@@ -65,3 +65,29 @@ def test_float64_needs_x64(rng):
         model = build(nps, "convgnp")
         same_prediction(model(*data[:3]), expected)
         assert jax.jit(lambda m: nps.loglik(m, *data, span=2))(model).dtype == "float64"
+
+
+def test_integer_inputs_are_not_rounded_in_silence():
+    model = build(nps, "convgnp", points_per_unit=1 / 60, span=1300)
+    x, y = np.arange(1, 1200, 61, dtype="int32")[None, None], np.ones((1, 1, 20), "float32")
+    compiled = jax.jit(lambda x: model(x, y, x).mean)
+    close(compiled(x), model(x, y, x).mean)
+    with pytest.raises(Exception, match="too large for float32"):
+        compiled(x + 200_000_000).block_until_ready()
+
+
+def test_one_learnable_activation_serves_all_levels(rng):
+    model = build(
+        nps, "convgnp", unet_activations=jax.tree_util.Partial(jnp.maximum, jnp.zeros(()))
+    )
+    assert sum("activations" in name for name in nps.named_parameters(model)) == 1
+    assert np.isfinite(nps.loglik(model, *task(rng))).all()
+
+
+def test_forward_mode_agrees_with_reverse_mode(rng):
+    model, (xc, yc, xt, yt) = build(nps, "gnp"), task(rng)
+    forward, reverse = (
+        jax.jit(mode(lambda yc: nps.loglik(model, xc, yc, xt, yt)))(yc)
+        for mode in (jax.jacfwd, jax.jacrev)
+    )
+    close(forward, reverse)

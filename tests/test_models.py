@@ -146,7 +146,9 @@ def test_data_as_people_have_it(backend, model, rng):
         assert prediction.mean.dtype == expected.mean.dtype
     gaps = rng.random(yc.shape) < 0.3
     with_nan = model(xc, np.where(gaps, np.nan, yc), xt)
-    same_prediction(model(xc, np.ma.masked_array(yc, gaps), xt), with_nan)
+    filled = np.ma.masked_equal(np.where(gaps, -999, yc), -999)
+    same_prediction(model(xc, filled, xt), with_nan)
+    same_prediction(model(xc, list(filled), xt), with_nan)
 
 
 def test_shared_and_descending_axes(nps, rng):

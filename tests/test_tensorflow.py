@@ -33,6 +33,11 @@ def test_a_keras_layer_is_tracked_once_it_is_built():
     chain = nps.Chain(nps.Linear(2, 3), layer)
     assert len(chain.trainable_variables) == len(nps.named_parameters(chain)) == 3
     assert nps.num_params(chain) == 12
+    holder = nps.Identity()
+    holder.layers = [layer]
+    assert len(holder.trainable_weights) == 1
+    layer.trainable = False
+    assert not nps.Chain(layer).trainable_weights
 
 
 def test_a_checkpoint_restores_every_weight(rng, tmp_path):

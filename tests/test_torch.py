@@ -43,6 +43,11 @@ def test_foreign_layers_train_and_follow_eval(rng):
     assert nps.loglik(model.eval(), *data)[0] == nps.loglik(model, *data)[0]
 
 
+def test_a_slice_of_a_chain_is_a_chain(rng):
+    model = build(nps, "convgnp")
+    assert nps.Model(model.encoder, model.decoder[:-1])(*task(rng)[:3]).shape == (2, 5, 5)
+
+
 def test_a_blueprint_used_twice_shares_its_weights():
     import neuralprocesses as core
 

@@ -3,26 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..coders.augment import Augment
 from ..coders.chain import Chain
-from ..coders.density import DivideByFirstChannel, PrependDensityChannel
 from ..coders.discretisation import Discretisation
 from ..coders.functional import FunctionalCoder
-from ..coders.parallel import Concatenate, Parallel
 from ..coders.setconv import SetConv
 from ..inputs import arguments
 from ..model import Model
 from ..module import Module
-from ..networks.convnet import ConvNet
-from ..networks.linear import MLP, Linear
-from ..networks.unet import UNet
-from .common import build_likelihood, read_dims
-
-CONV_ARCHS = tuple(
-    kind + variant
-    for kind in ("unet", "conv")
-    for variant in ("", "-res", "-sep", "-res-sep", "-sep-res")
-)
+from ..networks.linear import Linear
+from .common import build_likelihood, build_transform, read_dims
+from .convolutional import Backbone, onto_lattice, read_scales
+from .heads import final_mlp, latent_head
 
 
 def construct_convgnp(
@@ -45,7 +36,8 @@ def construct_convgnp(
     conv_layers: int = 6,
     conv_channels: int = 64,
     num_basis_functions: int = 64,
-    *,
+    dim_lv: int = 0,
+    lv_likelihood: str = "het",
     encoder_scales: float | Sequence[float] | None = None,
     encoder_scales_learnable: bool = True,
     decoder_scale: float | None = None,
@@ -53,7 +45,9 @@ def construct_convgnp(
     aux_t_mlp_layers: Sequence[int] | None = (128,) * 3,
     divide_by_density: bool = True,
     epsilon: float = 1e-4,
+    transform: Any = None,
     dtype: Any = None,
+    *,
     boundary: str = "lattice",
     span: float | Sequence[float] | None = None,
     bounds: Any = None,
@@ -72,7 +66,7 @@ def construct_convgnp(
         dim_aux_t: Number of channels of ``aux_t``, the auxiliary values at the targets.
         points_per_unit: Density of the lattice, for all axes or for each.
         margin: Least distance between the data and the edge of the grid.
-        likelihood: ``"het"`` or ``"lowrank"``.
+        likelihood: Any of those of :func:`construct_gnp`.
         conv_arch: ``"unet"`` or ``"conv"``, with ``"-res"`` for residual blocks and
             ``"-sep"`` for separable convolutions.
         unet_channels: Number of channels of each level of the :class:`UNet`.
@@ -85,6 +79,9 @@ def construct_convgnp(
         conv_layers: Its number of layers.
         conv_channels: Its number of channels.
         num_basis_functions: Rank of the covariance of ``"lowrank"``.
+        dim_lv: Number of channels of a latent function on the lattice, or 0 for none. With one,
+            the model is a ConvNP, and has a second network after it.
+        lv_likelihood: Its distribution: ``"het"`` or ``"lowrank"``.
         encoder_scales: Initial length scale, for all context sets or for each. By
             default the spacing of the lattice, on its coarsest axis.
         encoder_scales_learnable: Whether these are parameters.
@@ -93,6 +90,7 @@ def construct_convgnp(
         aux_t_mlp_layers: Hidden layers of the MLP that takes in ``aux_t``.
         divide_by_density: Divide the data channels by the density channel.
         epsilon: Added to the density before that.
+        transform: As for :func:`construct_gnp`.
         dtype: Type of the parameters.
         boundary: ``"lattice"`` or ``"box"``. See :class:`Discretisation` for these four.
         span: For compiled functions, the largest width of the inputs of one task.
@@ -107,65 +105,42 @@ def construct_convgnp(
     if dim_x > 3:
         raise ValueError(
             f"dim_x is {dim_x}, but a grid is only affordable in 1 to 3 dimensions. "
-            "construct_gnp takes any number."
+            "construct_gnp, construct_agnp and construct_tnp take any number."
         )
     head = build_likelihood(likelihood, num_basis_functions)
-    kind, *variants = arguments.choice("conv_arch", conv_arch, CONV_ARCHS).split("-")
+    dim_lv = arguments.count("dim_lv", dim_lv, 0)
+    latent = latent_head(lv_likelihood, dim_lv or 1, num_basis_functions, dense=False)
     density = arguments.each("points_per_unit", points_per_unit, arguments.positive, dim_x, "axes")
-    division = DivideByFirstChannel(epsilon)
+    scales, scale = read_scales(encoder_scales, decoder_scale, 1 / min(density), len(dim_yc))
+    unet = unet_channels, unet_kernels, unet_strides, unet_activations
+    resizing = unet_resize_convs, unet_resize_conv_interp_method
+    conv: Any = conv_receptive_field, conv_layers, conv_channels
+    backbone = Backbone(conv_arch, *unet, *resizing, *conv, max(density), dtype)
 
     # A wide head is cheaper after the set convolution, where there are fewer points.
-    unet_channels = arguments.each("unet_channels", unet_channels, arguments.count)
-    width = unet_channels[0] if kind == "unet" else conv_channels
-    head_width = head.blocks * dim_yt
-    width = width if dims.aux_t else min(width, head_width)
-    sizes = dim_x, sum(dim_yc) + len(dim_yc), width
-    style = {"separable": "sep" in variants, "residual": "res" in variants, "dtype": dtype}
-    network: UNet | ConvNet
-    if kind == "unet":
-        network = UNet(
-            *sizes,
-            unet_channels,
-            unet_kernels,
-            unet_strides,
-            unet_activations,
-            resize_convs=unet_resize_convs,
-            resize_conv_interp_method=unet_resize_conv_interp_method,
-            **style,
-        )
-    else:
-        field = arguments.positive("conv_receptive_field", conv_receptive_field)
-        network = ConvNet(*sizes, conv_channels, conv_layers, None, max(density), field, **style)
+    head_width, encoded = head.blocks * dim_yt, sum(dim_yc) + len(dim_yc)
+    width = backbone.width if dims.aux_t else min(backbone.width, head_width)
+    network = backbone.build(dim_x, dim_lv or encoded, width)
 
     multiple = network.multiple
     if boundary == "box" and 2**network.num_halving_layers % multiple == 0:
         multiple = 2**network.num_halving_layers
-    discretisation = Discretisation(
+    grid = Discretisation(
         points_per_unit, multiple, margin, dim_x, boundary, span, bounds, max_cells
     )
+    encoder = onto_lattice(scales, encoder_scales_learnable, divide_by_density, epsilon, dtype)
+    if dim_lv:
+        encoder += [backbone.build(dim_x, encoded, latent.blocks * dim_lv), latent]
 
-    spacing = 1 / min(density)
-    scales = spacing if encoder_scales is None else encoder_scales
-    scales = arguments.each("encoder_scales", scales, arguments.positive, len(dim_yc), "sets")
-    encoder = FunctionalCoder(
-        discretisation,
-        Chain(
-            PrependDensityChannel(),
-            Parallel(*(SetConv(scale, dtype, encoder_scales_learnable) for scale in scales)),
-            *([division] if divide_by_density else []),
-            Concatenate(),
-        ),
-    )
-
-    scale = arguments.positive("decoder_scale", spacing if decoder_scale is None else decoder_scale)
-    links: list[Module] = [network, SetConv(scale, dtype, decoder_scale_learnable)]
+    decoder: list[Module] = [network, SetConv(scale, dtype, decoder_scale_learnable)]
     if dims.aux_t:
-        layers = () if aux_t_mlp_layers is None else aux_t_mlp_layers
-        links.append(Augment(MLP(width + dims.aux_t, head_width, layers, dtype=dtype)))
+        decoder.append(final_mlp(width, aux_t_mlp_layers or (), head, dims, dtype=dtype))
     elif width < head_width:
-        links.append(Linear(width, head_width, dtype))
+        decoder.append(Linear(width, head_width, dtype))
+    decoder += [head, *build_transform(transform, head)]
 
-    model = Model(encoder, Chain(*links, head), dims)
-    fields = tuple(network.receptive_field / d for d in density)
+    model = Model(FunctionalCoder(grid, Chain(*encoder)), Chain(*decoder), dims)
+    cells = 2 * network.receptive_field - 1 if dim_lv else network.receptive_field
+    fields = tuple(cells / d for d in density)
     model.receptive_field = fields if arguments.is_sequence(points_per_unit) else fields[0]
     return model

@@ -6,8 +6,11 @@ from typing import Any
 
 from ..module import Module, as_module, code
 from ..networks.field import GridModule
+from ..networks.window import Window
 from .lattice import Lattice
+from .likelihoods import Likelihood
 from .rules import STRUCTURAL, cells_read
+from .setconv import SetConv
 
 
 class Chain(Module):
@@ -32,8 +35,8 @@ class Chain(Module):
     def _forward_runs_code(self) -> bool:
         return True
 
-    def __getitem__(self, index: int) -> Any:
-        return self.links[index]
+    def __getitem__(self, index: int | slice) -> Any:
+        return type(self)(*self.links[index]) if isinstance(index, slice) else self.links[index]
 
     def __iter__(self) -> Iterator[Module]:
         return iter(self.links)
@@ -46,14 +49,28 @@ class Chain(Module):
 def _code_chain(coder: Chain, xz: Any, z: Any, x: Any) -> Any:
     links, entry = list(coder), xz
     for i, link in enumerate(links):
-        if isinstance(xz, Lattice):
-            wanted = None
-            if isinstance(link, GridModule | Chain):
-                same = isinstance(entry, Lattice) and entry.origin is xz.origin
-                wanted = _cells_read(links[i + 1 :], xz, x, entry.wanted if same else None)
-            xz = xz if wanted == xz.wanted else replace(xz, wanted=wanted)
-        xz, z = link.code(xz, z, x)
+        if not isinstance(xz, Lattice):
+            xz, z = link.code(xz, z, x)
+        elif isinstance(link, SetConv) or (link.pointwise and not isinstance(link, Likelihood)):
+            xz, z = link.code(xz if xz.wanted is None else replace(xz, wanted=None), z, x)
+        else:
+            same = [e for e in (entry, x) if getattr(e, "origin", None) is xz.origin]
+            wanted = _cells_read(links[i + 1 :], xz, x, same[0].wanted if same else None)
+            xz, z = _code_wanted(link, replace(xz, wanted=wanted), z, x)
     return xz, z
+
+
+def _code_wanted(link: Module, xz: Lattice, z: Any, x: Any) -> Any:
+    if isinstance(link, GridModule | Chain | Likelihood) or xz.wanted is None:
+        return link.code(xz, z, x)
+    if not xz.window.period:
+        return link.code(xz.with_window(xz.window), z, x)
+    # Any other coder may look at the inputs, and then its result does not repeat. So it gets
+    # all the cells that will be read.
+    window = xz.window._replace(box=xz.window.box.union(xz.wanted))
+    xz, z = link.code(xz.with_window(window), xz.move(z, window), x)
+    given = isinstance(xz, Lattice) and xz.window == window
+    return xz.with_window(Window(window.box)) if given else xz, z
 
 
 def _cells_read(links: Sequence[Module], xz: Any, x: Any, wanted: Any) -> Any:
@@ -79,3 +96,7 @@ class Identity(Module):
 @code.dispatch
 def _code_identity(coder: Identity, xz: Any, z: Any, x: Any) -> Any:
     return xz, z
+
+
+class DeterministicLikelihood(Identity):
+    """Marks the end of an encoder that has no latent variable. It changes nothing."""

@@ -7,10 +7,13 @@ import lab as B
 
 from .. import ops
 from ..inputs import arguments
-from ..inputs.layout import as_points, point_rank, point_shape
+from ..inputs.call import current_call
+from ..inputs.layout import as_points, channel_axis, point_rank, point_shape
 from ..inputs.masked import Masked, complete_points
+from ..inputs.sets import dimension
 from ..module import Module, as_module, code
 from ..ops import Array
+from .lattice import Lattice
 from .rules import STRUCTURAL, leaves
 
 
@@ -34,41 +37,70 @@ class DeepSet(Module):
         self.agg = arguments.choice("agg", agg, ("sum", "mean", "max"))
 
 
-def join_points(xz: Any, z: Any) -> tuple[Array, Array]:
-    """Lists a set as ``(*b, dim_x + c, n)``, with a mask ``(*b, 1, n)`` or ``None``."""
+def list_points(xz: Any, z: Any) -> tuple[Array, Masked]:
+    """Lists a set as scattered points. Its mask is ``(*b, 1, n)``, or ``None``."""
+    if isinstance(xz, Lattice) and not xz.window.domain:
+        raise ValueError(
+            "An encoding on an infinite lattice is no finite set. Bring it to the targets with a "
+            "SetConv, or use boundary='box' with bounds."
+        )
     z = ops.map_arrays(lambda array: ops.flatten(array, -point_rank(xz)), z)
     z = complete_points(z, -2) if isinstance(z, Masked) else Masked(z, None)
-    points = ops.match(z.y, as_points(xz))
-    points = ops.broadcast_to(points, (*z.y.shape[:-2], *points.shape[-2:]))
-    if z.mask is not None:
-        points = B.where(z.mask, points, 0)
-    return B.concat(points, z.y, axis=-2), z.mask
+    points = as_points(xz)
+    return ops.broadcast_to(points, (*z.y.shape[:-2], *points.shape[-2:])), z
+
+
+def join_points(xz: Any, z: Any) -> tuple[Array, Array]:
+    """Lists a set as ``(*b, dim_x + c, n)``, with a mask ``(*b, 1, n)`` or ``None``."""
+    points, z = list_points(xz, z)
+    points = ops.match(z.y, points)
+    return B.concat(points if z.mask is None else B.where(z.mask, points, 0), z.y, axis=-2), z.mask
 
 
 @code.dispatch
 def _code_deep_set(coder: DeepSet, xz: Any, z: Any, x: Any) -> Any:
     points, mask = join_points(xz, z)
-    embedded, n = coder.phi(points), points.shape[-1]
-    largest = coder.agg == "max" and n > 0
+    embedded, call = coder.phi(points), current_call()
+    nothing = -math.inf if coder.agg == "max" else 0
     if mask is not None:
-        embedded = B.where(mask, embedded, -math.inf if largest else 0)
-    if largest:
-        result = B.max(embedded, axis=-1, squeeze=False)
-        return None, B.where(result == -math.inf, 0, result)
-    total = B.sum(embedded, axis=-1, squeeze=False)
-    if coder.agg != "mean":
+        embedded = B.where(mask, embedded, nothing)
+    if coder.agg == "max":
+        embedded = B.concat(
+            embedded, ops.full(embedded, (*embedded.shape[:-1], 1), nothing), axis=-1
+        )
+        largest = call.total(B.max(embedded, axis=-1, squeeze=False), B.maximum)
+        return None, B.where(largest > nothing, largest, 0)
+    total = call.total(B.sum(embedded, axis=-1, squeeze=False))
+    if coder.agg == "sum":
         return None, total
-    if mask is None:
-        return None, total / max(n, 1)
-    return None, total / ops.clip(B.sum(ops.match(total, mask), axis=-1, squeeze=False), 1, None)
+    counted = ops.full(points, points[..., :1, :].shape, 1) if mask is None else mask
+    count = call.total(B.sum(ops.match(total, counted), axis=-1, squeeze=False))
+    return None, total / ops.clip(count, 1, None)
 
 
 class InputsCoder(Module):
-    """Encodes the target inputs as themselves, ``(*b, dim_x, *n)``."""
+    """Encodes the target inputs as themselves, ``(*b, dim_x, *n)``.
+
+    For one output for a whole set, at ``xt=None``, they are zero.
+    """
+
+
+def target_points(xz: Any, z: Any, x: Any) -> tuple[Array, Array]:
+    """Lists the targets as ``(*b, dim_x, n)``. Also returns the values of a context set."""
+    xz, z = leaves(xz, z)[0]
+    like = z.y if isinstance(z, Masked) else z
+    if x is None:
+        return ops.full(like, (*like.shape[: channel_axis(xz)], dimension(xz), 1), 0), like
+    return as_points(x), like
+
+
+def at_targets(x: Any, z: Array) -> tuple[Any, Array]:
+    """Makes an encoding of values ``(*b, c, n)`` at the result of :func:`target_points`."""
+    return x, z if x is None else ops.reshape(z, (*z.shape[:-1], *point_shape(x)))
 
 
 @code.dispatch(precedence=STRUCTURAL)
 def _code_inputs(coder: InputsCoder, xz: Any, z: Any, x: Any) -> Any:
-    like = leaves(xz, z)[0][1]
-    points = ops.match(like.y if isinstance(like, Masked) else like, as_points(x))
-    return x, ops.reshape(points, (*points.shape[:-1], *point_shape(x)))
+    x = x.widened() if isinstance(x, Lattice) else x
+    points, like = target_points(xz, z, x)
+    return at_targets(x, ops.match(like, points))

@@ -104,15 +104,22 @@ class Discretisation(Module):
         elif span is None or self.boundary == "box":
             raise ValueError(_NO_STATIC_SIZE[self.boundary])
 
+        origin: Array
         if self.boundary == "box":
             origin, data = self._centre_box(lower, upper, density)
+            origin = call.origins.setdefault((*density.tolist(), *origin.tolist(), data), origin)
             window = Window(data, domain=data)
         else:
+            # Like lattices of one call share an origin, so that their encodings can be joined.
+            key = (*density.tolist(), self.multiple, known, span is None, bounds is None)
             if known or bounds is not None:
-                origin, data = self._fit(lower * density, upper * density)
+                lower, upper = lower * density, upper * density
+                origin = call.origins.setdefault(key, self._stack(lower, upper))
+                data = cells_between(lower - origin, upper - origin, [0] * dim)
             else:
                 widths = arguments.each("span", span, arguments.positive, dim, "axes")
                 origin, data = self._follow(extent, np.array(widths), density)
+                origin = call.origins.setdefault((*key, widths), origin)
             data = _round_out(data) if reusable else data
             halo = np.ceil(max(self.margin, radius) * density).astype(int)
             window = Window(data.grow(halo.tolist()), period=1)
@@ -136,15 +143,14 @@ class Discretisation(Module):
             )
         return replace(grid, like=like)
 
-    def _fit(self, lower: np.ndarray, upper: np.ndarray) -> tuple[np.ndarray, Box]:
-        """Moves the tasks on top of each other, as far as the strides allow."""
+    def _stack(self, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+        """Finds origins that move the tasks on top of each other, as far as the strides allow."""
         occupied = lower <= upper
         middle = np.add(lower, upper, where=occupied, out=np.zeros(lower.shape))
         middle /= 2 * self.multiple
         middles = middle[occupied[..., 0]]
         shared = middles[0] if len(middles) else np.zeros(lower.shape[-1])
-        origin = (np.rint(middle - shared) + np.rint(shared)) * self.multiple
-        return origin, cells_between(lower - origin, upper - origin, [0] * len(shared))
+        return (np.rint(middle - shared) + np.rint(shared)) * self.multiple
 
     def _follow(self, extent: Extent, span: np.ndarray, density: np.ndarray) -> tuple[Array, Box]:
         """Centres a window of a static size on each task."""

@@ -9,6 +9,7 @@ import lab as B
 import numpy as np
 
 from .. import ops
+from ..inputs import arguments
 from ..inputs.call import current_call
 from ..inputs.extent import Extent, alike, all_known, hull
 from ..inputs.masked import Masked
@@ -17,8 +18,8 @@ from ..networks.field import GridModule
 from ..ops import Array
 from .density import DivideByDensity
 from .discretisation import HEADROOM, Discretisation
-from .lattice import TOLERANCE, Lattice, require
-from .rules import STRUCTURAL, leaves
+from .lattice import NEEDS_TARGETS, TOLERANCE, Lattice, require
+from .rules import STRUCTURAL, cells_read, leaves
 from .setconv import SetConv
 
 CUT_OFF = 1e-5
@@ -31,17 +32,22 @@ class FunctionalCoder(Module):
     Args:
         disc: Chooses the grid, around the context and the targets.
         coder: Brings the context to the grid, usually with a :class:`SetConv`.
+        around: ``"all"``, or ``"targets"`` for a fine grid under a far wider context. Nothing
+            is then known beyond the margin, which must hold all that later coders read.
 
     References:
         Gordon et al. (2020), Convolutional Conditional Neural Processes.
     """
 
-    def __init__(self, disc: Discretisation, coder: Any) -> None:
+    _shown = ("disc", "coder")
+
+    def __init__(self, disc: Discretisation, coder: Any, around: str = "all") -> None:
         super().__init__()
         if not isinstance(disc, Discretisation):
             raise TypeError(f"disc must be a Discretisation, not {disc!r}.")
         self.disc = disc
         self.coder = as_module(coder)
+        self.around = arguments.choice("around", around, ("all", "targets"))
 
     def lattice(
         self, xz: Any, z: Any, x: Any, headroom: float | None = None
@@ -66,7 +72,8 @@ class FunctionalCoder(Module):
         reach = SetConv.reach(tolerance)
 
         sets = leaves(xz, z)
-        contexts = [call.extent(*pair) for pair in sets if pair[0] is not None]
+        covered = sets if self.around == "all" else []
+        contexts = [call.extent(*pair) for pair in covered if pair[0] is not None]
         extents = [*contexts, call.extent(x)]
         first = sets[0][1].y if isinstance(sets[0][1], Masked) else sets[0][1]
         zero = checked = ops.full(first, (), 0)
@@ -89,6 +96,8 @@ class FunctionalCoder(Module):
             if call.grid is not None or not all_known(*scales, extent.lower):
                 radius = reach * functools.reduce(B.maximum, alike(scales))
                 checked = lattice.guard(checked, hull(contexts), radius, lattice.window.box)
+        if self.around == "targets":
+            lattice = lattice.with_window(lattice.window._replace(period=None))
         if checked is not zero:
             z = _depend_on(z, checked)
         return replace(lattice, tolerance=tolerance), z
@@ -114,5 +123,13 @@ def _depend_on(z: Any, zero: Array) -> Any:
 
 @code.dispatch(precedence=STRUCTURAL)
 def _code_functional(coder: FunctionalCoder, xz: Any, z: Any, x: Any) -> Any:
-    lattice, z = coder.lattice(xz, z, x)
+    if x is None:
+        raise ValueError(NEEDS_TARGETS)
+    call = current_call()
+    lattices = {} if call.lattices is None else call.lattices
+    if id(coder) not in lattices:
+        lattices[id(coder)], z = coder.lattice(xz, z, x)
+    lattice = lattices[id(coder)]
+    # What does not repeat, such as a latent variable, must be made wherever it will be read.
+    lattice = replace(lattice, wanted=cells_read(call.decoder, lattice, x, None))
     return coder.coder.code(xz, z, lattice)

@@ -9,11 +9,16 @@ import numpy as np
 
 from .. import ops
 from ..inputs.extent import Extent, alike, all_known
+from ..networks.field import Field
 from ..networks.window import Box, Window
 from ..ops import STATIC, Array
 
 TOLERANCE = 1e-7
 """The weight below which a set convolution on a lattice is cut off, by default."""
+NEEDS_TARGETS = (
+    "A convolutional model predicts at inputs, but xt is None. For one output for a whole "
+    "set, use construct_gnp, construct_agnp or construct_tnp."
+)
 STEP = 8
 """The number of cells to which windows are rounded."""
 
@@ -65,6 +70,24 @@ class Lattice(ops.Structure):
     def with_window(self, window: Window) -> "Lattice":
         """Returns another window on the same lattice."""
         return replace(self, window=window, wanted=None)
+
+    def move(self, z: Array, window: Window) -> Array:
+        """Brings an encoding on this lattice to another window."""
+        if self.window.box == window.box:
+            return z
+        return Field.pack(z, self.window).crop(window).unpack(z.shape[: -1 - len(self)])
+
+    def widened(self) -> "Lattice":
+        """Adds the wanted cells, for an encoding of which nothing is known beyond its window."""
+        box, domain = self.window.box, self.window.domain
+        box = box if domain or self.wanted is None else box.union(self.wanted)
+        return self.with_window(Window(box, domain=domain))
+
+    def confine(self, z: Array) -> tuple["Lattice", Array]:
+        """Keeps the wanted cells, for an encoding that is about to vary beyond its window."""
+        box, domain = self.wanted or self.window.box, self.window.domain
+        window = Window(box.clamp(domain) if domain else box, domain=domain)
+        return self.with_window(window), self.move(z, window)
 
     def locate(self, x: Array, axis: int, box: Box) -> tuple[Array, Array]:
         """Splits coordinates ``(*b, n)`` into a cell of a box and a fraction of a cell.

@@ -6,27 +6,28 @@ from typing import Any
 from .. import ops
 from ..distributions.normal import MultiOutputNormal
 from ..inputs import arguments
-from ..inputs.layout import channel_axis, point_rank
+from ..inputs.call import current_call
+from ..inputs.layout import channel_axis
 from ..module import Module, code
 from ..ops import Array
-from .chain import Identity
+from .lattice import Lattice
 from .rules import STRUCTURAL
-
-
-class DeterministicLikelihood(Identity):
-    """Marks the end of an encoder that has no latent variable. It changes nothing."""
 
 
 class Likelihood(Module):
     """Reads the channels at each point as the parameters of a distribution.
 
-    The channels come in blocks, each with one channel for every output.
+    The channels come in blocks, each with one channel for every output. In an encoder, the
+    distribution is that of a latent variable.
 
     Attributes:
         blocks: The number of blocks.
+        separable: Whether an output has a distribution without the others.
     """
 
     blocks: int
+    separable = True
+    pointwise = True
 
     def distribution(self, z: Array, shape: tuple[int, ...]) -> Any:
         """Makes the distribution over values of shape ``(c, *n)``.
@@ -38,20 +39,28 @@ class Likelihood(Module):
         raise NotImplementedError
 
 
-def _split_blocks(coder: Likelihood, xz: Any, z: Array) -> tuple[Array, tuple[int, ...]]:
+def _split_blocks(coder: Likelihood, blocks: int, xz: Any, z: Array) -> tuple[Array, Any]:
+    """Returns the arguments for :meth:`Likelihood.distribution`."""
     axis = channel_axis(xz)
-    outputs, rest = divmod(z.shape[axis], coder.blocks)
+    outputs, rest = divmod(z.shape[axis], blocks)
     if rest:
         raise ValueError(
-            f"{coder!r} takes {coder.blocks} channels for each output, but got {z.shape[axis]}."
+            f"{coder!r} takes {blocks} channels for each output, but got {z.shape[axis]}."
         )
     shape = (outputs, *ops.shape(z)[axis + 1 :])
-    return ops.reshape(z, (*z.shape[:axis], coder.blocks, math.prod(shape))), shape
+    z = ops.reshape(z, (*z.shape[:axis], blocks, math.prod(shape)))
+    if not (layout := current_call().layout):
+        return z, shape
+    if not coder.separable:
+        raise ValueError(f"{coder!r} predicts its outputs together. Give xt as one array.")
+    return layout.select(z, outputs), (1, shape[1])
 
 
 @code.dispatch
 def _code_likelihood(coder: Likelihood, xz: Any, z: Any, x: Any) -> Any:
-    return xz, coder.distribution(*_split_blocks(coder, xz, z))
+    if isinstance(xz, Lattice):
+        xz, z = xz.confine(z)
+    return xz, coder.distribution(*_split_blocks(coder, coder.blocks, xz, z))
 
 
 class GaussianLikelihood(Likelihood):
@@ -71,9 +80,22 @@ class HeterogeneousGaussianLikelihood(GaussianLikelihood):
 
     Args:
         epsilon: The variance is ``epsilon + softplus(noise)``.
+        min_sd: If given, the standard deviation is ``min_sd + (1 - min_sd) * softplus(noise)``.
     """
 
     blocks = 2
+
+    def __init__(self, epsilon: float = 1e-6, min_sd: float | None = None) -> None:
+        super().__init__(epsilon)
+        self.min_sd = None if min_sd is None else arguments.positive("min_sd", min_sd)
+        if self.min_sd is not None and self.min_sd >= 1:
+            raise ValueError(f"min_sd must be below 1, not {min_sd}. Scale the values down.")
+
+    def mean_and_noise(self, z: Array) -> tuple[Array, Array]:
+        if self.min_sd is None:
+            return super().mean_and_noise(z)
+        sd = self.min_sd + (1 - self.min_sd) * ops.activate(z[..., 1, :], "softplus")
+        return z[..., 0, :], sd * sd
 
     def distribution(self, z: Array, shape: tuple[int, ...]) -> MultiOutputNormal:
         return MultiOutputNormal.diagonal(*self.mean_and_noise(z), shape)
@@ -119,19 +141,40 @@ class DenseGaussianLikelihood(GaussianLikelihood):
     blocks = 2
 
 
+class FactorGaussianLikelihood(GaussianLikelihood):
+    r"""A Gaussian with covariance :math:`F F^\top + D`, from two encodings.
+
+    The first has the channels (mean, noise). The second has those of :math:`F`, laid out
+    as ``(rank, dim_y)`` for any rank.
+
+    Args:
+        epsilon: The variance of the noise is ``epsilon + softplus(noise)``.
+    """
+
+    blocks = 2
+
+
 @code.dispatch(precedence=STRUCTURAL)
-def _code_dense(coder: DenseGaussianLikelihood, xz: Any, z: Any, x: Any) -> Any:
+def _code_two_parts(
+    coder: DenseGaussianLikelihood | FactorGaussianLikelihood, xz: Any, z: Any, x: Any
+) -> Any:
     if not (isinstance(z, list) and len(z) == 2):
         raise ValueError(
-            "DenseGaussianLikelihood takes two encodings, as from a Parallel: the mean "
-            "and noise, and the covariance."
+            f"{type(coder).__name__} takes two encodings, as from a Parallel: the mean and "
+            "noise, and the covariance."
         )
-    parameters, shape = _split_blocks(coder, xz[0], z[0])
-    rank, n = 1 + point_rank(xz[0]), math.prod(shape)
-    if ops.shape(z[1])[-2 * rank :] != 2 * shape:
-        raise ValueError(
-            f"The covariance has shape {ops.shape(z[1])}, but must end in {2 * shape}."
-        )
-    var = ops.reshape(z[1], (*z[1].shape[: -2 * rank], n, n))
+    parameters, shape = _split_blocks(coder, 2, xz[0], z[0])
     mean, noise = coder.mean_and_noise(parameters)
+    axis = channel_axis(xz[0])
+    whole = (z[0].shape[axis] // 2, *ops.shape(z[0])[axis + 1 :])
+    if isinstance(coder, FactorGaussianLikelihood):
+        factor, _ = _split_blocks(coder, z[1].shape[axis] // whole[0], xz[1], z[1])
+        return xz[0], MultiOutputNormal.lowrank(mean, ops.transpose(factor), noise, shape)
+    if ops.shape(z[1])[2 * axis :] != 2 * whole:
+        raise ValueError(
+            f"The covariance has shape {ops.shape(z[1])}, but must end in {2 * whole}."
+        )
+    var = ops.reshape(z[1], (*z[1].shape[: 2 * axis], *[math.prod(whole)] * 2))
+    if layout := current_call().layout:
+        var = layout.select(layout.select(var, whole[0]), whole[0], axis=-2)
     return xz[0], MultiOutputNormal.dense(mean, var, noise, shape)

@@ -12,7 +12,6 @@ from ..inputs import arguments
 from ..inputs.layout import channel_axis, channels, point_rank
 from ..inputs.masked import Masked, complete_points
 from ..module import Module, as_module, code
-from ..networks.field import Field
 from ..networks.window import Box, Window
 from ..ops import Array
 from .lattice import Lattice
@@ -67,6 +66,38 @@ class Copy(Module):
 @code.dispatch(precedence=STRUCTURAL)
 def _code_copy(coder: Copy, xz: Any, z: Any, x: Any) -> Any:
     return [xz] * coder.times, [z] * coder.times
+
+
+class Select(Module):
+    """Picks encodings out of a list, for instance some of the context sets.
+
+    Args:
+        which: An index gives that encoding. A tuple gives a list, and may be nested.
+    """
+
+    def __init__(self, which: Any) -> None:
+        super().__init__()
+        self.which = _check_indices("which", which)
+
+
+def _check_indices(name: str, which: Any) -> Any:
+    if arguments.is_sequence(which):
+        return arguments.each(name, which, _check_indices)
+    return arguments.count(name, which, 0)
+
+
+@code.dispatch(precedence=STRUCTURAL)
+def _code_select(coder: Select, xz: Any, z: Any, x: Any) -> Any:
+    encodings = list(zip(xz, z, strict=True)) if isinstance(z, list) else [(xz, z)]
+
+    def pick(which: Any) -> Any:
+        if isinstance(which, tuple):
+            return unzip([pick(inner) for inner in which])
+        if which >= len(encodings):
+            raise ValueError(f"{coder!r} got only {len(encodings)} encodings or context sets.")
+        return encodings[which]
+
+    return pick(coder.which)
 
 
 class Splitter(Module):
@@ -127,7 +158,13 @@ def _align(coder: Module, encodings: list[tuple[Any, Any]]) -> tuple[Any, list[A
     """Finds the inputs that encodings share, and gives all the same axes of points."""
     inputs = [xz for xz, _ in encodings if xz is not None]
     xz: Any = inputs[0] if inputs else None
-    if isinstance(xz, Lattice) and all(getattr(i, "origin", None) is xz.origin for i in inputs):
+    if any(isinstance(own, Lattice) for own in inputs):
+        origin = getattr(xz, "origin", None)
+        if not all(isinstance(own, Lattice) and own.origin is origin for own in inputs):
+            raise ValueError(
+                f"{type(coder).__name__} needs encodings on the same lattice, but got {inputs}. "
+                "Give their Discretisations the same arguments, or join them with Fuse."
+            )
         xz = xz.with_window(_common_window([lattice.window for lattice in inputs]))
 
     values, shapes = [], set()
@@ -135,8 +172,7 @@ def _align(coder: Module, encodings: list[tuple[Any, Any]]) -> tuple[Any, list[A
         if own is None:
             z = ops.reshape(z, (*z.shape[:-1], *[1] * point_rank(xz)))
         else:
-            if isinstance(own, Lattice) and own.origin is getattr(xz, "origin", None):
-                z = _move(z, own, xz.window)
+            z = own.move(z, xz.window) if isinstance(own, Lattice) else z
             shapes.add(ops.shape(z.y if isinstance(z, Masked) else z)[-point_rank(own) :])
         values.append(z)
     if len(shapes) > 1:
@@ -148,18 +184,11 @@ def _align(coder: Module, encodings: list[tuple[Any, Any]]) -> tuple[Any, list[A
 
 
 def _common_window(windows: list[Window]) -> Window:
-    if len(set(windows)) == 1 or not all(window.period for window in windows):
-        return windows[0]
+    if ending := [window for window in windows if not window.period]:
+        return ending[0]._replace(box=functools.reduce(Box.clamp, (w.box for w in ending)))
     period = math.lcm(*(window.period or 1 for window in windows))
     varying = [window.box.grow(-(window.period or 1)) for window in windows]
     return Window(functools.reduce(Box.union, varying).grow(period), period)
-
-
-def _move(z: Array, lattice: Lattice, window: Window) -> Array:
-    if lattice.window == window:
-        return z
-    batch = z.shape[: channel_axis(lattice)]
-    return Field.pack(z, lattice.window).crop(window).unpack(batch)
 
 
 def _broadcast(arrays: list[Array], axis: int) -> list[Array]:

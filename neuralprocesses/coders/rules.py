@@ -19,7 +19,15 @@ STRUCTURAL = 2
 
 @code.dispatch
 def _code_by_calling(coder: Any, xz: Any, z: Any, x: Any) -> Any:
-    return xz, _keep_mask(coder, xz, z)
+    result = _keep_mask(coder, xz, z)
+    if isinstance(xz, Lattice) and hasattr(result, "shape") and hasattr(z, "shape"):
+        before, after = (ops.shape(array)[-len(xz) :] for array in (z, result))
+        if before != after:
+            raise ValueError(
+                f"On a lattice a link must keep the cells, but {coder!r} turned {before} into "
+                f"{after}. To convolve, use Conv, ConvNet or UNet."
+            )
+    return xz, result
 
 
 def _keep_mask(f: Any, xz: Any, z: Any) -> Any:

@@ -1,25 +1,16 @@
 """The log-likelihood of targets."""
 
-import math
 from typing import Any
 
-import lab as B
-
 from .. import ops
-from ..distributions.base import Distribution
+from ..distributions.latent import draw_each, latents
 from ..inputs import arguments
-from ..inputs.task import split_data, split_state, with_state
-from ..ops import Array
-
-
-def check_prediction(prediction: Any) -> Any:
-    """Checks that a model made a distribution."""
-    if not isinstance(prediction, Distribution):
-        raise TypeError(
-            f"The model returned a {type(prediction).__name__}, not a distribution. End its "
-            "decoder with a likelihood, such as HeterogeneousGaussianLikelihood()."
-        )
-    return prediction
+from ..inputs.masked import Masked
+from ..inputs.task import Task
+from ..model import Model
+from ..ops import Array, State
+from .common import decode, decode_samples, log_mean_exp, per_target, run, scorer
+from .observe import count_outputs, with_targets_as_context
 
 
 def loglik(
@@ -29,48 +20,70 @@ def loglik(
     normalise: bool = False,
     fix_noise: float | None = None,
     dtype_lik: Any = None,
-    aux_t: Array = None,
-    span: Any = None,
-    bounds: Any = None,
-    grid: Any = None,
-    **unknown: Any,
+    importance_weighted: bool = False,
+    **options: Any,
 ) -> Any:
-    """Computes the log-likelihood of the targets given the context, for each task.
+    r"""Computes the log-likelihood of the targets given the context, for each task.
 
     Call it as ``loglik(model, xc, yc, xt, yt)`` or ``loglik(model, contexts, xt, yt)``.
     A random state may come first, and then the new state is returned first. Targets that
     are masked or NaN are marginalised, and a task with none scores 0.
 
+    With a latent variable, it is :math:`\log \frac1S \sum_s p(y_t \mid z_s)` for samples
+    :math:`z_s` given the context. That is too low on average, less so with more samples.
+
     Args:
         args: The model and the data, as for :meth:`Model.forward`.
         num_samples: Number of samples of the latent variable, if the model has one.
-        batch_size: Number of those that are decoded at a time.
+        batch_size: Number of those that are decoded at a time. It changes no result.
         normalise: Divide by the number of observed target values.
         fix_noise: Use this variance for the noise, in place of the predicted one.
         dtype_lik: Type to compute in. By default float64, where the device has it.
-        aux_t: Passed to the model, as are ``span``, ``bounds`` and ``grid``.
+        importance_weighted: Draw the latent variable given the targets too, and correct for
+            that. It estimates the same number, better if the model was trained by :func:`elbo`.
+        options: ``aux_t``, ``span``, ``bounds`` and ``grid``, for the model.
 
     Returns:
         An array ``(*b,)``.
+
+    References:
+        Foong et al. (2020), Meta-Learning Stationary Stochastic Process Prediction with
+        Convolutional Neural Processes.
     """
-    arguments.reject_keywords(loglik, unknown)
-    arguments.count("num_samples", num_samples)
-    arguments.count("batch_size", batch_size)
-    state, (model, *data) = split_state(args)
-    contexts, xt, yt = split_data(tuple(data), "xt", "yt")
-    if yt is None:
-        raise TypeError("yt must be an array of real numbers, but is None.")
-    prediction = check_prediction(
-        model(contexts, xt, aux_t=aux_t, span=span, bounds=bounds, grid=grid, yt=yt)
-    )
-    prediction = prediction.astype(dtype_lik or ops.widest_float(prediction.mean))
-    if fix_noise is not None:
-        prediction = prediction.with_noise(arguments.positive("fix_noise", fix_noise))
-    values = prediction.read(yt, "yt", shared=True)
-    result = prediction.log_density(values)
-    if normalise and values.mask is None:
-        result = result / max(math.prod(prediction.shape), 1)
-    elif normalise:
-        observed = ops.flatten(ops.match(result, values.mask), -len(prediction.shape))
-        result = result / ops.clip(B.sum(observed, axis=-1), 1, None)
-    return with_state(state, result)
+    sizes = arguments.count("num_samples", num_samples), arguments.count("batch_size", batch_size)
+
+    def method(state: State | None, model: Model, task: Task) -> tuple[Any, Array]:
+        (xz, z), proposal = model.encode(task), None
+        if importance_weighted and latents(z):
+            proposal = model.encode(with_targets_as_context(task, count_outputs(model, task)))[1]
+        score = scorer(task, fix_noise, dtype_lik)
+        state, total = log_marginal(state, model, task, (xz, z), score, *sizes, proposal)
+        return state, per_target(total, model, task) if normalise else total
+
+    return run(loglik, method, args, options, scored=True)
+
+
+def log_marginal(
+    state: State | None,
+    model: Model,
+    task: Task,
+    encoding: tuple[Any, Any],
+    score: Any,
+    num_samples: int,
+    batch_size: int,
+    proposal: Any = None,
+) -> tuple[Any, Array]:
+    """Scores an encoding, with its latent variables averaged out. Returns the state too."""
+    priors = latents(encoding[1])
+    if not priors:
+        return state, score(decode(model, task, *encoding))
+    sources = priors if proposal is None else latents(proposal)
+    state, samples = draw_each(state, sources, (num_samples,))
+    predictions = decode_samples(model, task, *encoding, samples, batch_size)
+    scores = ops.concat([score(prediction) for prediction in predictions], axis=0)
+    if proposal is not None:
+        for prior, source, sample in zip(priors, sources, samples, strict=True):
+            value = Masked(ops.match(scores, sample), None)
+            above, below = (d.astype(scores.dtype).log_density(value) for d in (prior, source))
+            scores = scores + (above - below)
+    return state, log_mean_exp(scores)

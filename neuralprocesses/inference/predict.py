@@ -2,22 +2,17 @@
 
 from typing import Any
 
+from .. import ops
+from ..distributions.latent import draw_each, latents
 from ..inputs import arguments
-from ..inputs.task import split_state, with_state
-from ..ops import Array
-from .loglik import check_prediction
+from ..inputs.task import Task
+from ..model import Model
+from ..ops import State
+from .common import decode, decode_samples, mixture_moments, run
 
 
 def predict(
-    *args: Any,
-    num_samples: int = 50,
-    batch_size: int = 16,
-    dtype_lik: Any = None,
-    aux_t: Array = None,
-    span: Any = None,
-    bounds: Any = None,
-    grid: Any = None,
-    **unknown: Any,
+    *args: Any, num_samples: int = 50, batch_size: int = 16, dtype_lik: Any = None, **options: Any
 ) -> Any:
     """Computes the mean, the variance and joint samples at the targets.
 
@@ -26,21 +21,32 @@ def predict(
 
     Args:
         args: The model and the data, as for :meth:`Model.forward`.
-        num_samples: Number of samples.
+        num_samples: Number of samples. With a latent variable, the moments come from as many.
         batch_size: Number of samples of a latent variable that are decoded at a time.
-        dtype_lik: Passed to the model, as are ``aux_t``, ``span``, ``bounds`` and ``grid``.
+        dtype_lik: Type of the results. By default that of the parameters.
+        options: ``aux_t``, ``span``, ``bounds``, ``grid`` and ``yt``, for the model.
 
     Returns:
         The mean and the variance, ``(*b, c, *n)``, then samples without noise and samples
         with noise, ``(num_samples, *b, c, *n)``.
     """
-    arguments.reject_keywords(predict, unknown)
-    shape = (arguments.count("num_samples", num_samples, 0),)
     arguments.count("batch_size", batch_size)
-    state, (model, *data) = split_state(args)
-    prediction = check_prediction(
-        model(*data, dtype_lik=dtype_lik, aux_t=aux_t, span=span, bounds=bounds, grid=grid)
-    )
-    state, noiseless = prediction.noiseless.draw(state, shape)
-    state, noisy = prediction.draw(state, shape)
-    return with_state(state, prediction.mean, prediction.var, noiseless, noisy)
+
+    def method(state: State | None, model: Model, task: Task) -> tuple[Any, ...]:
+        xz, z = model.encode(task)
+        shape: tuple[int, ...] = (arguments.count("num_samples", num_samples, len(latents(z)[:1])),)
+        if latents(z):
+            state, samples = draw_each(state, latents(z), shape)
+            chunks = list(decode_samples(model, task, xz, z, samples, batch_size))
+            prediction, shape = ops.join_arrays(chunks), ()
+        else:
+            prediction = decode(model, task, xz, z)
+        if dtype_lik is not None:
+            prediction = prediction.astype(arguments.floating("dtype_lik", dtype_lik))
+        moments = prediction.mean, prediction.var
+        state, draws = draw_each(state, [prediction.noiseless, prediction], shape)
+        return state, *map(
+            task.present, (*(moments if shape else mixture_moments(*moments)), *draws)
+        )
+
+    return run(predict, method, args, options, scored=False)

@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from .. import ops
+
 T = TypeVar("T")
 
 
@@ -45,6 +47,13 @@ def choice(name: str, value: Any, options: Collection[str]) -> str:
     return value
 
 
+def floating(name: str, dtype: Any) -> str:
+    """Checks that an argument is a floating type of any framework, and names it."""
+    if "float" not in (found := ops.dtype_name(dtype)):
+        raise ValueError(f"{name} must be a floating type, not {found}.")
+    return found
+
+
 def is_sequence(value: Any) -> bool:
     """Tells whether an argument gives several values."""
     return isinstance(value, tuple | list) or (isinstance(value, np.ndarray) and value.ndim > 0)
@@ -69,10 +78,12 @@ def each(
     return tuple(check(name, item) for item in values)
 
 
-def reject_keywords(function: Callable[..., Any], unknown: Collection[str]) -> None:
+def reject_keywords(
+    function: Callable[..., Any], unknown: Collection[str], more: Sequence[str] = ()
+) -> None:
     """Raises for an unknown keyword, and suggests the one that may have been meant."""
     for keyword in unknown:
-        options = list(function.__kwdefaults__ or ())
+        options = [*(function.__kwdefaults__ or ()), *more]
         close = difflib.get_close_matches(keyword, options, n=1)
         hint = f"Did you mean {close[0]!r}?" if close else f"It takes {', '.join(options)}."
         raise TypeError(f"{function.__qualname__}() has no argument {keyword!r}. {hint}")

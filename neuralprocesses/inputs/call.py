@@ -3,7 +3,8 @@
 Only a few coders need any of it, so it stays out of the signature of ``code``.
 """
 
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -19,18 +20,48 @@ from .masked import Masked
 
 
 @dataclass
+class Sums:
+    """An encoder's sums over the context, in the order in which it computes them."""
+
+    earlier: Sequence[Array] = ()
+    updated: list[Array] = field(default_factory=list)
+
+
+@dataclass
 class Call:
     """The options of one call, and what has been fetched from the device for it.
 
-    The tables are keyed on identity, and hold on to their keys.
+    Attributes:
+        aux_t: The arguments of the model, as are ``span``, ``bounds`` and ``grid``.
+        layout: Which output each target stands for, if they came as an aggregate.
+        decoder: The coder that will read the functional coder's encoding, if known.
+        lattices: If a table, each functional coder keeps its first lattice in it.
+        origins: The origins of lattices so far, which like lattices share.
+        sums: If given, sums over the context continue from those of an earlier pass.
+        extents: Extents of sets. This and ``values`` are keyed on identity.
+        values: Small arrays, in NumPy.
     """
 
     aux_t: Array = None
     span: Any = None
     bounds: Any = None
     grid: Any = None
+    layout: Any = None
+    decoder: Any = None
+    lattices: dict[int, Any] | None = None
+    origins: dict[Any, Array] = field(default_factory=dict)
+    sums: Sums | None = None
     extents: dict[tuple[int, int], tuple[Extent, Any]] = field(default_factory=dict)
     values: dict[int, tuple[np.ndarray | None, Array]] = field(default_factory=dict)
+
+    def total(self, term: Array, add: Callable[[Array, Array], Array] = operator.add) -> Array:
+        """Continues a sum over the context, if the encoder gets only its new points."""
+        if self.sums is None:
+            return term
+        if self.sums.earlier:
+            term = add(self.sums.earlier[len(self.sums.updated)], term)
+        self.sums.updated.append(term)
+        return term
 
     def note_extent(self, x: Inputs, z: Any, extent: Extent) -> None:
         """Records the extent of a context set, or of targets if ``z`` is ``None``."""

@@ -3,6 +3,7 @@
 import functools
 from typing import Any
 
+import lab as B
 import numpy as np
 
 from .. import ops
@@ -29,11 +30,11 @@ def _framework_of_type(kind: type) -> str:
 def as_array(like: Array, value: Any, name: str) -> Array:
     """Leaves alone an array of the framework of ``like``, and makes NumPy of the rest."""
     if is_native(value) and _framework(value) == _framework(like):
+        if "complex" in ops.dtype_of(value):
+            raise TypeError(f"{name} must be an array of real numbers, but is complex.")
         return value
-    if isinstance(value, np.ma.MaskedArray):
-        value = np.ma.filled(value.astype(np.result_type(value, np.float32)), np.nan)
     try:
-        array = np.asarray(value)
+        array = np.asarray(_masks_as_nan(value))
     except ValueError as error:
         raise ValueError(
             f"{name} is not one array. To batch sets of different sizes, use merge_contexts."
@@ -42,6 +43,12 @@ def as_array(like: Array, value: Any, name: str) -> Array:
         found = "None" if value is None else f"{type(value).__name__} of {array.dtype}"
         raise TypeError(f"{name} must be an array of real numbers, but is a {found}.")
     return array
+
+
+def _masks_as_nan(value: Any) -> Any:
+    if isinstance(value, np.ma.MaskedArray):
+        return np.ma.filled(value.astype(np.result_type(value, np.float32)), np.nan)
+    return list(map(_masks_as_nan, value)) if isinstance(value, list | tuple) else value
 
 
 def check_static(array: Array, name: str) -> None:
@@ -89,4 +96,8 @@ def _read_coordinates(like: Array, x: Any, name: str) -> Array:
     if dtype == "float32" or ops.widest_float(like) == "float64":
         return ops.convert(like, x, dtype)
     value = ops.known(x) if is_native(x) else x
-    return ops.convert(like, x, "float32") if value is None else np.asarray(value, dtype)
+    if value is not None:
+        return np.asarray(value, dtype)
+    rounded = ops.convert(like, x, "float32")
+    message = f"{name} holds integers that are too large for float32. Subtract an origin first."
+    return ops.guard(rounded, B.all(ops.match(x, rounded) == x), message)

@@ -57,10 +57,7 @@ def merge_contexts(
 
     first, axis = sets[0][0], channel_axis(sets[0][0])
     axes = zip(*(x if is_grid(x) else (x,) for x, _ in sets), strict=True)
-    merged = [
-        ops.concat(alike([_repeat_last(x, n) for x in xs]), axis=0)
-        for xs, n in zip(axes, sizes, strict=True)
-    ]
+    merged = [_pad_and_join(alike(xs), n) for xs, n in zip(axes, sizes, strict=True)]
     width = max(z.mask.shape[axis] for _, z in sets)
     ys, masks = [], []
     for x, z in sets:
@@ -121,9 +118,14 @@ def _check_alike(sets: list[tuple[Inputs, Masked]]) -> None:
                 )
 
 
-def _repeat_last(x: Array, size: int) -> Array:
-    """Pads inputs with a point that they have, which widens no grid even if unmasked."""
-    n = x.shape[-1]
-    if n == 0:
-        return ops.full(x, (*x.shape[:-1], size), 0)
-    return x if n == size else ops.take(x, np.minimum(np.arange(size), n - 1), -1)
+def _pad_and_join(inputs: list[Array], size: int) -> Array:
+    """Pads with points that the sets have, which widen no grid even if they are not masked."""
+    donors = [x[-1:, ..., -1:] for x in inputs if 0 not in ops.shape(x)]
+    padded = []
+    for x in inputs:
+        if (n := x.shape[-1]) == 0:
+            spare = donors[0] if donors else ops.full(x, (), 0)
+            padded.append(ops.broadcast_to(spare, (*x.shape[:-1], size)))
+        else:
+            padded.append(x if n == size else ops.take(x, np.minimum(np.arange(size), n - 1), -1))
+    return ops.concat(padded, axis=0)

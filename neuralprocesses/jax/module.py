@@ -13,6 +13,7 @@ from ..native import Native
 from ..networks.convnet import ConvNet
 from ..networks.unet import UNet
 from ..ops import Array, dtype_name
+from . import special  # noqa: F401
 from .primitives import next_global_key
 
 
@@ -43,6 +44,11 @@ class Module(Native):
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Whatever is not a leaf must be hashable.
+        if isinstance(value, np.ndarray):
+            raise TypeError(
+                f"{type(self).__name__}.{name} is a NumPy array, which a pytree cannot hold as a "
+                "constant. Keep it as a tuple, or make it a Parameter."
+            )
         super().__setattr__(name, tuple(value) if isinstance(value, list) else value)
         if name not in self._parts:
             return

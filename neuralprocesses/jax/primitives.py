@@ -1,5 +1,6 @@
 """The primitives for JAX."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -23,11 +24,14 @@ implements(ops.stop_gradient)(lax.stop_gradient)
 implements(ops.full)(lambda like, shape, value: jnp.full(shape, value, like.dtype))
 implements(ops.arange)(lambda like, n: jnp.arange(n, dtype=like.dtype))
 implements(ops.take)(functools.partial(jnp.take, mode="clip"))
+implements(ops.argsort)(jnp.argsort)
 implements(ops.clip)(jnp.clip)
 implements(ops.normal_cdf)(jax.jit(jax.scipy.special.ndtr))
 implements(ops.normal_quantile)(jax.jit(jax.scipy.special.ndtri))
 implements(ops.linear)(jax.jit(lambda x, weight, bias: jnp.inner(x, weight) + _row(bias, x)))
 implements(ops.matmul)(functools.partial(jnp.matmul, precision="highest"))
+implements(ops.take_along)(lambda x, index: jnp.take_along_axis(x, index[..., None, :], -1))
+implements(ops.attention)(jax.jit(jax.nn.dot_product_attention))
 implements(ops.cholesky)(jnp.linalg.cholesky)
 implements(ops.qr_triangle)(functools.partial(jnp.linalg.qr, mode="r"))
 implements(ops.conv_transpose)(jax.jit(ops.conv_transpose_by_phase, static_argnums=(3, 4, 5)))
@@ -72,12 +76,14 @@ def _guard(x: Array, ok: Array, message: str) -> Array:
 
 @implements(ops.with_gradient)
 def _with_gradient(*args: Array, forward: Any, backward: Any) -> Array:
-    def saving(*args: Array) -> tuple[Array, tuple[Array, ...]]:
+    def derivative(args: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
         result, intermediate = forward(*args)
-        return result, (intermediate, *args)
+        slopes = backward(jnp.ones_like(result), intermediate, *args)
+        terms = (slope * tangent for slope, tangent in zip(slopes, tangents, strict=True))
+        return result, sum(jnp.sum(t, axis=tuple(range(result.ndim, t.ndim))) for t in terms)
 
-    f = jax.custom_vjp(lambda *args: forward(*args)[0])
-    f.defvjp(saving, lambda saved, gradient: backward(gradient, *saved))
+    f = jax.custom_jvp(lambda *args: forward(*args)[0])
+    f.defjvp(derivative)
     return f(*args)
 
 
@@ -127,6 +133,23 @@ def _scan_chunks(
         return carry, results
     carry, last = f(carry, *(a[:, count * size :] for a in arrays))
     return carry, None if last is None else jnp.concatenate([results, last], axis=1)
+
+
+@implements(ops.loop)
+def _loop(like: Array, count: int, body: Any, state: Array | None, carry: Any) -> Any:
+    key = state
+    if state is None:  # The body is traced, and so cannot use the global key.
+        with contextlib.suppress(ValueError):
+            key = next_global_key()
+    key, carry = lax.fori_loop(0, count, lambda i, both: body(i, *both), (key, carry))
+    return None if state is None else key, carry
+
+
+@implements(ops.layer_norm)
+@jax.jit
+def _layer_norm(x: Array, weight: Array, bias: Array) -> Array:
+    standard = jax.nn.standardize(x, variance=jnp.var(x, -1, keepdims=True), epsilon=1e-5)
+    return standard * _row(weight, x) + _row(bias, x)
 
 
 @implements(ops.pad)

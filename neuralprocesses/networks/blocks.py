@@ -11,7 +11,7 @@ from .activation import Activation, as_activation
 from .convolution import DOWNSAMPLING, UPSAMPLING, Convolution, Resample
 from .field import Field, GridModule, run, run_all, stencils_of
 from .linear import RELU_GAIN
-from .window import Box, Window, plan, reads
+from .window import Window, covering, plan, reads
 
 
 def check_dim(dim: Any) -> int:
@@ -63,8 +63,7 @@ class ResidualBlock(GridModule):
         factors = {math.prod(s.up / s.down for s in path) for path in paths}
         if len(factors) > 1:
             raise ValueError("layer1 and layer2 must change the resolution equally.")
-        widest = max(paths, key=lambda path: reads(path, Box.of([720])).shape)
-        self.stencils = widest + stencils_of(layers[2])
+        self.stencils = covering(*paths) + stencils_of(layers[2])
         self.layer1, self.layer2, self.layer_post = layers
 
     def compute(self, field: Field, window: Window) -> Field:

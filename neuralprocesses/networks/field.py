@@ -63,7 +63,7 @@ def _overlap(window: Window, box: Box) -> tuple[tuple[slice, ...], ops.Cells]:
     own, period, domain = window
     inner = box.clamp(own)
     if period is None and inner != (box.clamp(domain) if domain else box):
-        raise ValueError(f"A coder needs the cells {box}, but has only {own}.")
+        raise ValueError(f"A coder needs the cells {box}, but has only {own}. Raise the margin.")
     index, widths = [slice(None)], []
     for a, b, start, stop, first in zip(*inner, *box, own.start, strict=True):
         index.append(slice(a - first, b - first))

@@ -9,7 +9,7 @@ from .. import ops
 from ..inputs import arguments
 from ..module import Module, Parameter
 from ..ops import Array
-from .activation import as_activation
+from .activation import Activation, as_activation
 
 RELU_GAIN = math.sqrt(2)
 """The gain that keeps the size of a signal through a ReLU (He et al., 2015)."""
@@ -53,7 +53,9 @@ class Linear(PointModule):
             (self.out_channels, self.in_channels), self.out_channels, in_channels, gain, dtype
         )
 
-    def forward(self, z: Array) -> Array:
+    def forward(self, z: Array, channels_last: bool = False) -> Array:
+        if channels_last:
+            return ops.linear(z, self.weight, self.bias)
         if ops.shape(z)[-2:-1] != (self.in_channels,):
             raise ValueError(
                 f"A linear layer takes {self.in_channels} channels, but got an array of "
@@ -73,6 +75,7 @@ class MLP(PointModule):
         width: Width of all hidden layers, with ``num_layers``.
         nonlinearity: The name of an :class:`Activation`, a function or a layer.
         dtype: Type of the parameters.
+        gain: Initial size of the outputs, relative to that of the inputs.
     """
 
     _shown = ("in_dim", "out_dim", "widths")
@@ -86,6 +89,7 @@ class MLP(PointModule):
         width: int | None = None,
         nonlinearity: Any = "ReLU",
         dtype: Any = None,
+        gain: float = OUTPUT_GAIN,
     ) -> None:
         super().__init__()
         if (layers is None) == (num_layers is None and width is None):
@@ -99,12 +103,14 @@ class MLP(PointModule):
         sizes = (self.in_dim, *self.widths)
         self.layers = (
             *(Linear(m, n, dtype, RELU_GAIN) for m, n in itertools.pairwise(sizes)),
-            Linear(sizes[-1], out_dim, dtype, OUTPUT_GAIN),
+            Linear(sizes[-1], out_dim, dtype, gain),
         )
         self.activation = as_activation(nonlinearity)
 
-    def forward(self, z: Array) -> Array:
+    def forward(self, z: Array, channels_last: bool = False) -> Array:
+        if channels_last and not isinstance(self.activation, Activation):
+            return ops.transpose(self.forward(ops.transpose(z)))
         *hidden, last = self.layers
         for layer in hidden:
-            z = self.activation(layer(z))
-        return last(z)
+            z = self.activation(layer(z, channels_last))
+        return last(z, channels_last)

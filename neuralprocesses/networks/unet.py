@@ -41,7 +41,8 @@ class UNet(GridModule):
         dtype: Type of the parameters.
 
     Attributes:
-        receptive_field: The width that an output sees, in cells.
+        receptive_field: The nominal width that an output sees, in cells. Pooling and resizing
+            reach a little further.
         multiple: The product of the strides, which the ``multiple`` of a
             :class:`Discretisation` must divide by.
         num_halving_layers: The number of levels.
@@ -103,13 +104,20 @@ class UNet(GridModule):
         self.receptive_field = seen
 
         self.before_turn_layers, self.after_turn_layers = tuple(down), tuple(up)
-        self.activations = per_level("activations", activations, lambda _, a: as_activation(a))
+        # One layer for all levels is held once, as its parameters would come apart in a pytree.
+        self.activations = arguments.each(
+            "activations",
+            activations,
+            lambda _, activation: as_activation(activation),
+            None if callable(activations) else depth,
+            "levels",
+        )
         self.final_linear = Convolution(dim, widths[0], out_channels, gain=OUTPUT_GAIN, dtype=dtype)
         self.stencils = stencils_of(*down, *reversed(up))
 
     def compute(self, field: Field, window: Window) -> Field:
         down, up = list(self.before_turn_layers), list(self.after_turn_layers)
-        activations = list(self.activations)
+        activations = (list(self.activations) * len(down))[: len(down)]
         # Working back from the output gives the cells that each layer has to supply.
         boxes = [window.box]
         for layer in (*up, *down[:0:-1]):

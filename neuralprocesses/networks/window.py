@@ -104,6 +104,17 @@ def reads(stencils: tuple[Stencil, ...], box: Box) -> Box:
     return box
 
 
+def covering(*paths: tuple[Stencil, ...]) -> tuple[Stencil, ...]:
+    """Returns stencils that read all that any of several paths, of one resolution, reads."""
+    phases = math.prod(s.up for path in paths for s in path)
+    cells = [Box((j,), (j + 1,)) for j in range(phases)]
+    widest = max(paths, key=lambda path: sum(reads(path, cell).shape[0] for cell in cells))
+    pairs = [(reads(widest, cell), reads(path, cell)) for cell in cells for path in paths]
+    first = min(other.start[0] - own.start[0] for own, other in pairs)
+    last = max(other.stop[0] - own.stop[0] for own, other in pairs)
+    return (Stencil(first, last), *widest) if first or last else widest
+
+
 @functools.lru_cache(maxsize=256)
 def coarsest(stencils: tuple[Stencil, ...]) -> int | None:
     """Returns the total stride of layers, or ``None`` if they end at another resolution."""
@@ -134,9 +145,13 @@ def plan(stencils: tuple[Stencil, ...], window: Window, wanted: Box | None) -> W
             period = math.lcm(period, s.down) // s.down * s.up
         box = varying.union(Box(varying.start, varying.start)).grow(period)
         return Window(wanted.clamp(box, period) if wanted else box, period)
-    if wanted is None:
-        raise ValueError(
-            "A convolution needs cells beyond the window of its input, and these are "
-            "not known. Follow it with a SetConv, or use boundary='box'."
-        )
+    if wanted is None:  # All the cells that do not depend on the unknown ones outside.
+        wanted = window.box
+        for s in stencils:
+            wanted = Box(*s.touches(Box(wanted.stop, wanted.start))[::-1])
+        if min(wanted.shape) < 1:
+            raise ValueError(
+                f"A network needs more than the {window.box.shape} cells that are known of its "
+                "input. Give the Discretisation a larger margin."
+            )
     return Window(wanted)

@@ -4,6 +4,7 @@ Each one dispatches on the type of its first argument. Data types are given by n
 such as ``"float32"``. Convolutions take channels last, and weights in torch's layout.
 """
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
@@ -90,7 +91,7 @@ def stop_gradient(x: Array) -> Array:
 def with_gradient(
     first: Array, *rest: Array, forward: Callable[..., Any], backward: Callable[..., Any]
 ) -> Array:
-    """Evaluates a function whose gradient has a cheaper closed form.
+    """Evaluates a number for each task, whose gradient has a cheaper closed form.
 
     ``forward(*args)`` returns the result and one intermediate array. Given the gradient of
     the result, ``backward(gradient, intermediate, *args)`` returns that of each argument.
@@ -113,6 +114,19 @@ def scan_chunks(
 
     Returns the last carry and the results joined on that axis. Either may be ``None``.
     """
+
+
+@primitive
+def loop(like: Array, count: int, body: Callable[..., Any], state: State | None, carry: Any) -> Any:
+    """Runs ``state, carry = body(i, state, carry)`` for ``0 <= i < count``, compiled once.
+
+    The carry is a nest of arrays that keep their shapes and types.
+    """
+
+
+@primitive
+def no_graph(like: Array) -> Any:
+    """Returns a context in which no operations are recorded for a later gradient."""
 
 
 # Making and rearranging arrays
@@ -141,6 +155,16 @@ def pad_edges(x: Array, widths: Sequence[tuple[int, int]]) -> Array:
 @primitive
 def take(x: Array, index: np.ndarray, axis: int) -> Array:
     """Selects entries along an axis."""
+
+
+@primitive
+def argsort(x: Array) -> Array:
+    """Returns the indices that sort the last axis, and keep the order of equal entries."""
+
+
+@primitive
+def take_along(x: Array, index: Array) -> Array:
+    """Selects from ``(*b, c, n)`` the points that each task's index ``(*b, k)`` names."""
 
 
 @primitive
@@ -204,6 +228,19 @@ def conv_transpose(
     """
 
 
+@primitive
+def layer_norm(x: Array, weight: Array, bias: Array) -> Array:
+    """Standardises the last axis, with 1e-5 added to its variance, then scales and shifts it."""
+
+
+@primitive
+def attention(query: Array, key: Array, value: Array, bias: Array) -> Array:
+    """Computes scaled dot-product attention, on arrays ``(b, points, heads, width)``.
+
+    ``bias`` is ``None``, or is added to the logits ``(b, heads, queries, keys)``.
+    """
+
+
 # Linear algebra, on the last two axes
 
 
@@ -244,4 +281,12 @@ def randn(like: Array, state: State | None, shape: Sequence[int]) -> Any:
     """
 
 
+def _python_loop(like: Array, count: int, body: Any, state: State, carry: Any) -> Any:
+    for i in range(count):
+        state, carry = body(i, state, carry)
+    return state, carry
+
+
+implement(loop, object, _python_loop)
+implement(no_graph, object, lambda like: contextlib.nullcontext())
 implement(with_gradient, object, lambda *args, forward, backward: forward(*args)[0])

@@ -2,9 +2,10 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self
 
+from .arrays import concat
 from .primitives import Array
 
 STATIC = {"static": True}
@@ -63,3 +64,12 @@ def map_arrays(f: Callable[[Array], Array], value: Any) -> Any:
     if isinstance(value, list | tuple):
         return type(value)(map_arrays(f, item) for item in value)
     return None if value is None else f(value)
+
+
+def join_arrays(values: Sequence[Any]) -> Any:
+    """Joins like structures, or arrays, on the first axis of each array."""
+    columns: list[list[Array]] = [[] for _ in values]
+    for column, value in zip(columns, values, strict=True):
+        map_arrays(column.append, value)
+    joined = (concat(arrays, axis=0) for arrays in zip(*columns, strict=True))
+    return map_arrays(lambda _: next(joined), values[0])

@@ -8,7 +8,7 @@ import tensorflow as tf
 from ..module import Parameter, named_parameters
 from ..native import Native
 from ..ops import Array, dtype_name
-from . import primitives  # noqa: F401
+from . import primitives, special  # noqa: F401
 
 
 class Module(Native, tf.Module):
@@ -23,14 +23,16 @@ class Module(Native, tf.Module):
             object.__setattr__(self, name, value)  # TensorFlow would wrap a tuple.
             return
         super().__setattr__(name, value)
-        if _is_keras(value):
-            if not value.built:
+        layers = list(filter(_is_keras, value if isinstance(value, tuple) else [value]))
+        for layer in layers:
+            if not layer.built:
                 raise ValueError(
-                    f"The Keras layer {value.name!r} is not built, so its weights would "
+                    f"The Keras layer {layer.name!r} is not built, so its weights would "
                     "never be trained. Call layer.build(input_shape) first."
                 )
-            # A Keras 3 layer is no `tf.Module`, and its variables are no `tf.Variable`.
-            object.__setattr__(self, f"_{name}_variables", [v.value for v in value.variables])
+        if layers:  # A Keras 3 layer is no `tf.Module`, and its variables are no `tf.Variable`.
+            variables = [v.value for layer in layers for v in layer.trainable_variables]
+            object.__setattr__(self, f"_{name}_variables", variables)
 
     @property
     def trainable_weights(self) -> list[tf.Variable]:

@@ -40,6 +40,7 @@ implements(ops.stop_gradient)(tf.stop_gradient)
 implements(ops.full)(lambda like, shape, v: tf.fill(shape, tf.constant(v, like.dtype)))
 implements(ops.arange)(lambda like, n: tf.cast(tf.range(n), like.dtype))
 implements(ops.take)(lambda x, index, axis: tf.gather(x, index, axis=axis))
+implements(ops.argsort)(lambda x: tf.argsort(x, stable=True))
 implements(ops.normal_cdf)(lambda x: 0.5 * tf.math.erfc(x * -math.sqrt(0.5)))
 implements(ops.normal_quantile)(tf.math.ndtri)
 implements(ops.conv_transpose)(ops.conv_transpose_by_phase)
@@ -81,6 +82,45 @@ def _sum_over(count: Array, term: Callable[..., Array], *args: Array) -> Array:
         lambda i, total: (i + 1, total + term(i, *args)),
         (tf.constant(1), term(tf.constant(0), *args)),
     )[1]
+
+
+@implements(ops.loop)
+def _loop(like: Array, count: int, body: Any, state: Any, carry: Any) -> Any:
+    generator = state
+    if state is None and tf.executing_eagerly():
+        # After `set_seed`, every new `tf.function` would draw the same numbers.
+        generator = tf.random.Generator.from_seed(int(tf.random.uniform((), 0, 2**62, tf.int64)))
+
+    @tf.function(autograph=False)
+    def run(carry: Any) -> Any:
+        return tf.while_loop(
+            lambda i, carry: i < count,
+            lambda i, carry: (i + 1, body(i, generator, carry)[1]),
+            (0, carry),
+            maximum_iterations=count,
+        )[1]
+
+    return state, run(carry)
+
+
+@implements(ops.take_along)
+def _take_along(x: Array, index: Array) -> Array:
+    return tf.gather(x, index, axis=len(x.shape) - 1, batch_dims=len(x.shape) - 2)
+
+
+@implements(ops.layer_norm)
+def _layer_norm(x: Array, weight: Array, bias: Array) -> Array:
+    mean, variance = tf.nn.moments(x, [len(x.shape) - 1], keepdims=True)
+    return tf.nn.batch_normalization(x, mean, variance, bias, weight, 1e-5)
+
+
+@implements(ops.attention)
+def _attention(query: Array, key: Array, value: Array, bias: Array) -> Array:
+    # TensorFlow has no fused operation for this.
+    query, key, value = (tf.transpose(x, (0, 2, 1, 3)) for x in (query, key, value))
+    logits = tf.matmul(query * query.shape[-1] ** -0.5, key, transpose_b=True)
+    weights = tf.nn.softmax(logits if bias is None else logits + bias)
+    return tf.transpose(weights @ value, (0, 2, 1, 3))
 
 
 @implements(ops.pad)

@@ -8,7 +8,7 @@ import torch
 from ..module import Parameter, code
 from ..native import Native
 from ..ops import dtype_name
-from . import primitives  # noqa: F401
+from . import primitives, special  # noqa: F401
 
 
 class Module(Native, torch.nn.Module):

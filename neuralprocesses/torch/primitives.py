@@ -18,11 +18,15 @@ implements = ops.implementer(B.TorchNumeric)
 
 implements(ops.stop_gradient)(Tensor.detach)
 implements(ops.full)(lambda like, shape, value: like.new_full(tuple(shape), value))
+implements(ops.argsort)(lambda x: torch.argsort(x, dim=-1, stable=True))
 implements(ops.clip)(torch.clamp)
 implements(ops.activate)(lambda x, name: getattr(functional, name)(x))
 implements(ops.normal_cdf)(lambda x: 0.5 * torch.erfc(x * -math.sqrt(0.5)))
 implements(ops.normal_quantile)(torch.special.ndtri)
 implements(ops.linear)(functional.linear)
+implements(ops.layer_norm)(lambda x, w, b: functional.layer_norm(x, w.shape, w, b))
+implements(ops.take_along)(lambda x, index: x.take_along_dim(index.long().unsqueeze(-2), -1))
+implements(ops.no_graph)(lambda like: torch.no_grad())
 implements(ops.matmul)(torch.matmul)
 implements(ops.qr_triangle)(lambda a: torch.linalg.qr(a).R)
 ops.is_random_state.register(torch.Generator, lambda value: True)
@@ -194,6 +198,12 @@ def _conv_transpose(
     if z.shape[1:-1] == tuple(stop - start for start, stop in cells):
         return z
     return z[(slice(None), *(slice(start - first, stop - first) for start, stop in cells))]
+
+
+@implements(ops.attention)
+def _attention(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
+    query, key, value = (x.transpose(1, 2) for x in (query, key, value))
+    return functional.scaled_dot_product_attention(query, key, value, bias).transpose(1, 2)
 
 
 @implements(ops.cholesky)

@@ -15,9 +15,9 @@ from ...inputs.layout import channel_axis, coordinates, is_grid
 from ...inputs.masked import Masked
 from ...module import Module, Parameter, code
 from ...networks.field import Field
-from ...networks.window import Box, Window
+from ...networks.window import Box
 from ...ops import Array
-from ..lattice import TOLERANCE, Lattice
+from ..lattice import NEEDS_TARGETS, TOLERANCE, Lattice
 from ..rules import cells_read
 from . import dense, windowed
 from .axis import Axis, reach
@@ -116,6 +116,10 @@ class _Pairing:
 
 @code.dispatch
 def _code_set_conv(coder: SetConv, xz: Any, z: Any, x: Any) -> Any:
+    if x is None:
+        raise ValueError(NEEDS_TARGETS)
+    if isinstance(xz, Lattice) and isinstance(x, Lattice):
+        x = x.widened()
     if xz is None:
         raise ValueError("A SetConv needs an encoding at inputs, but got a global one.")
     if isinstance(z, Masked):
@@ -133,9 +137,7 @@ def _code_set_conv(coder: SetConv, xz: Any, z: Any, x: Any) -> Any:
         scale, extent = coder.current_scale(), current_call().extent(x)
         if not (xz.window.domain or all_known(scale, extent.lower, xz.origin)):
             values = xz.guard(values, extent, scale * reach(TOLERANCE), box)
-        if isinstance(x, Lattice):  # Beyond its window, the result is not constant.
-            targets = coordinates(x)
-            x = x.with_window(Window(x.window.box, domain=x.window.domain))
+        targets = coordinates(x) if isinstance(x, Lattice) else targets
         axes = [pairing.on_lattice(t, xz, i, box, TOLERANCE) for i, t in _each(targets, xz)]
     else:
         values = ops.flatten(ops.move_axis(z, axis, -1), 0, axis)
@@ -154,7 +156,8 @@ def _code_set_conv(coder: SetConv, xz: Any, z: Any, x: Any) -> Any:
     else:
         values = dense.between_points(axes, values)
     values = ops.reshape(values, (*batch, *values.shape[1:]))
-    return x, ops.move_axis(values, -1, len(batch))
+    values = ops.move_axis(values, -1, len(batch))
+    return x, current_call().total(values) if onto and isinstance(x, Lattice) else values
 
 
 def _each(coordinates: Sequence[Array], other: Any) -> Any:
@@ -184,6 +187,20 @@ def _along_each_axis(axes: Sequence[Axis], values: Array, onto: bool) -> Array:
 
 @cells_read.dispatch
 def _cells_read_by_set_conv(coder: SetConv, xz: Any, x: Any, wanted: Any) -> Any:
+    if isinstance(x, Lattice) and x.origin is xz.origin:
+        cells = x.widened().window.box
+    else:
+        cells = xz.cells(current_call().extent(x)) or xz.data.grow(_overhang(x, xz))
     radius = coder.largest_scale(xz.headroom) * reach(TOLERANCE)
-    box = (xz.cells(current_call().extent(x)) or xz.data).grow(xz.radius_in_cells(radius))
+    box = cells.grow(xz.radius_in_cells(radius))
+    if isinstance(x, Lattice) and not xz.window.period and not all_known(xz.origin):
+        return box.clamp(xz.window.box)  # The guard tells if that is too little.
     return box.clamp(xz.window.domain) if xz.window.domain else box
+
+
+def _overhang(x: Any, lattice: Lattice) -> list[int]:
+    """Bounds the number of cells by which another lattice's window extends beyond the data."""
+    if not isinstance(x, Lattice):
+        return [0] * len(lattice)
+    sizes = zip(x.window.box.shape, x.data.shape, x.density, lattice.density, strict=True)
+    return [math.ceil(((n - m) / 2 + x.multiple + 1) * own / other) for n, m, other, own in sizes]

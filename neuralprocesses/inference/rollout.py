@@ -1,0 +1,190 @@
+"""The autoregressive loop: targets become context, a block at a time, in static shapes."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import lab as B
+import numpy as np
+
+from .. import ops
+from ..coders.additive import is_additive
+from ..inputs.call import Sums
+from ..inputs.conversion import is_native
+from ..inputs.layout import as_points, point_rank
+from ..inputs.masked import Masked
+from ..inputs.task import Task
+from ..model import Model
+from ..ops import Array, State
+from .observe import extend, masked, output_slices
+
+ORDERS = ("random", "given", "left-to-right")
+
+
+class Rollout:
+    """The targets of a task in some order, and what is known of them so far.
+
+    An additive encoder is given each block alone, and continues its sums. Any other gets all
+    the targets at every step, masked until their turn has passed.
+
+    Args:
+        model: The model.
+        task: The task.
+        wanted: A mask ``(*s, *b, outputs, n)`` of the values to go through. Each entry of
+            the axes ``*s`` has its own rollout.
+        block_size: The number of targets in a step.
+    """
+
+    def __init__(self, model: Model, task: Task, wanted: Array, block_size: int) -> None:
+        self.model, self.task = model, task
+        *batch, outputs, self.size = ops.shape(wanted)
+        self.batch, self.block = tuple(batch), max(min(block_size, self.size), 1)
+        self.steps = -(-self.size // self.block)
+        self.slices, self.wanted = output_slices(task, outputs), wanted
+        self.additive = is_additive(model.encoder)
+
+        # This pass fixes the lattices around the context and all the targets.
+        task.call.lattices, self.start = {}, Sums() if self.additive else None
+        model.encode(replace(task, call=replace(task.call, sums=self.start)))
+        self.x = self.spread(_native_if_harmless(task.like, as_points(task.xt)))
+        aux_t = task.call.aux_t
+        self.aux_t = (
+            None if aux_t is None else self.spread(ops.flatten(aux_t, -point_rank(task.xt)))
+        )
+
+    def spread(self, array: Array) -> Array:
+        """Gives ``(*b, c, n)`` the batch shape of the rollouts."""
+        return ops.broadcast_to(array, (*self.batch, *array.shape[-2:]))
+
+    def shuffle(self, state: State | None, order: str) -> tuple[Any, Array]:
+        """Returns the new state, and the indices of the targets ``(*s, *b, n)`` in turn."""
+        like, shape = self.task.like, (*self.batch, self.size)
+        if order == "given":
+            keys = ops.broadcast_to(ops.arange(ops.convert(like, 0, "int32"), self.size), shape)
+        elif order == "random":
+            state, keys = ops.randn(ops.convert(like, 0, ops.widest_float(like)), state, shape)
+        else:
+            keys = self.x[..., 0, :]
+        # Missing targets go last, so that the blocks are those of the task without them.
+        index = ops.convert(like, ops.argsort(keys), "int32")
+        present = ops.take_along(B.any(self.wanted, axis=-2, squeeze=False), index)[..., 0, :]
+        return state, ops.take_along(index[..., None, :], ops.argsort(ops.cast(~present, "int32")))[
+            ..., 0, :
+        ]
+
+    def run(
+        self, state: State | None, order: str, step: Callable[..., Any], carry: Any
+    ) -> tuple[Any, Any, Callable[[], tuple[Task, Any]]]:
+        """Goes through the targets.
+
+        Args:
+            state: The random state.
+            order: One of ``ORDERS``.
+            step: ``step(state, block, carry)`` returns the state, the values of the
+                :class:`Block` that join the context, and the carry.
+            carry: A nest of arrays that keep their shapes.
+
+        Returns:
+            The state, the carry, and a function that encodes the context with all targets.
+        """
+        state, index = self.shuffle(state, order)
+        turn = ops.cast(ops.argsort(index), "int32")[..., None, :]  # When each target is due.
+        like = self.task.like
+        nothing = ops.full(like, (*self.wanted.shape[:-1], self.block), 0)
+        memory = ops.full(like, self.wanted.shape, 0)
+        if self.start:
+            extra = self.batch[: len(self.batch) - len(self.task.batch)]
+            sums = [ops.broadcast_to(s, (*extra, *s.shape)) for s in self.start.updated]
+            memory = (
+                sums,
+                ops.take(self.x, np.zeros(self.block, int), -1) if self.size else None,
+                nothing,
+                nothing > 0,
+            )
+
+        def body(i: Any, state: Any, both: Any) -> Any:
+            memory, carry = both
+            block = Block(self, index, turn, i * self.block)
+            block.task, block.encoding, memory = self._encode(memory, turn < block.first, block)
+            state, values, carry = step(state, block, carry)
+            return state, (self._remember(memory, block, values), carry)
+
+        if self.steps:
+            state, (memory, carry) = ops.loop(self.x, self.steps, body, state, (memory, carry))
+        return state, carry, lambda: self._encode(memory, turn >= 0, None)[:2]
+
+    def _remember(self, memory: Any, block: "Block", values: Array) -> Any:
+        values = B.where(block.wanted, ops.match(self.task.like, values), 0)
+        return (
+            (memory, block.x, values, block.wanted) if self.additive else block.put(memory, values)
+        )
+
+    def _encode(self, memory: Any, past: Array, block: "Block | None") -> tuple[Task, Any, Any]:
+        task, sums = self.task, None
+        if self.additive:
+            sums, x, y = Sums(memory[0]), memory[1], Masked(*memory[2:])
+        else:
+            x, y = self.x, Masked(memory, self.wanted & past)
+        contexts = []
+        for i, context in enumerate(task.contexts):
+            if i < len(self.slices):
+                new = Masked(y.y[..., self.slices[i], :], y.mask[..., self.slices[i], :])
+                contexts.append((x, new) if self.additive else extend(context, x, new))
+            else:
+                contexts.append(self._unchanged(context, x))
+        xt, aux_t = (block.x, block.take(self.aux_t)) if block else (self.x, self.aux_t)
+        call = replace(task.call, aux_t=aux_t, layout=None, sums=sums, extents={})
+        task = replace(task, contexts=contexts, xt=xt, call=call, batch=self.batch)
+        encoding = self.model.encode(task)
+        return task, encoding, sums.updated if sums else memory
+
+    def _unchanged(self, context: tuple[Any, Any], x: Array) -> tuple[Any, Any]:
+        """Returns what the encoder gets of a context set that no target extends."""
+        if self.additive:
+            return x[..., :0], self.spread(masked(*context).y[..., :0])
+        rank = len(self.task.batch)
+        return ops.map_arrays(
+            lambda a: ops.broadcast_to(a, (*self.batch, *a.shape[rank:])), context
+        )
+
+
+class Block:
+    """The targets of one step.
+
+    Attributes:
+        x: Their inputs.
+        wanted: The mask of their values. The last block may be padded.
+        task: The task of predicting them, given the context and the earlier targets.
+        encoding: The encoder's ``xz, z`` for that task.
+    """
+
+    task: Task
+    encoding: Any
+
+    def __init__(self, rollout: Rollout, index: Array, turn: Array, first: Any) -> None:
+        self.first, self._turn, self._size = first, turn, rollout.block
+        turns = ops.broadcast_to(
+            first + ops.arange(index, self._size), (*rollout.batch, self._size)
+        )
+        self._index = ops.take_along(index[..., None, :], ops.clip(turns, 0, rollout.size - 1))[
+            ..., 0, :
+        ]
+        self.x = self.take(rollout.x)
+        self.wanted = self.take(rollout.wanted) & (turns < rollout.size)[..., None, :]
+
+    def take(self, values: Array) -> Array:
+        """Selects the block from values at all targets, if there are any."""
+        return None if values is None else ops.take_along(values, self._index)
+
+    def put(self, values: Array, new: Array) -> Array:
+        """Returns values at all targets, with those of the block replaced."""
+        place = self._turn - self.first
+        spread = ops.take_along(new, ops.clip(place[..., 0, :], 0, self._size - 1))
+        return B.where((place >= 0) & (place < self._size), spread, values)
+
+
+def _native_if_harmless(like: Array, x: Array) -> Array:
+    """Rounds inputs that were kept in NumPy, if they are near zero, so that the loop compiles."""
+    if is_native(x) or (x.size and np.abs(x).max() > 16 * max(np.ptp(x), 1)):
+        return x
+    return ops.convert(like, x, ops.widest_float(like))
