@@ -112,10 +112,20 @@ def construct_convgnp(
     latent = latent_head(lv_likelihood, dim_lv or 1, num_basis_functions, dense=False)
     density = arguments.each("points_per_unit", points_per_unit, arguments.positive, dim_x, "axes")
     scales, scale = read_scales(encoder_scales, decoder_scale, 1 / min(density), len(dim_yc))
-    unet = unet_channels, unet_kernels, unet_strides, unet_activations
-    resizing = unet_resize_convs, unet_resize_conv_interp_method
-    conv: Any = conv_receptive_field, conv_layers, conv_channels
-    backbone = Backbone(conv_arch, *unet, *resizing, *conv, max(density), dtype)
+    backbone = Backbone(
+        conv_arch,
+        unet_channels,
+        unet_kernels,
+        unet_strides,
+        unet_activations,
+        unet_resize_convs,
+        unet_resize_conv_interp_method,
+        conv_receptive_field,
+        conv_layers,
+        conv_channels,
+        max(density),
+        dtype,
+    )
 
     # A wide head is cheaper after the set convolution, where there are fewer points.
     head_width, encoded = head.blocks * dim_yt, sum(dim_yc) + len(dim_yc)

@@ -55,8 +55,8 @@ class Backbone:
             resizing = self.unet_resize_convs, self.unet_resize_conv_interp_method
             return UNet(*sizes, *levels, *style, *resizing, self.dtype)
         field = arguments.positive("conv_receptive_field", self.conv_receptive_field)
-        layers: Any = self.conv_channels, self.conv_layers, None, self.points_per_unit, field
-        return ConvNet(*sizes, *layers, *style, self.dtype)
+        layers = self.conv_channels, self.conv_layers
+        return ConvNet(*sizes, *layers, None, self.points_per_unit, field, *style, self.dtype)
 
 
 def read_scales(

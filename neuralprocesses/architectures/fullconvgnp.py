@@ -73,10 +73,20 @@ def construct_fullconvgnp(
     density = arguments.positive("points_per_unit", points_per_unit)
     factor = arguments.count("kernel_factor", kernel_factor)
     scales, scale = read_scales(encoder_scales, decoder_scale, 1 / density, len(dim_yc))
-    unet = unet_channels, unet_kernels, unet_strides, unet_activations
-    resizing = unet_resize_convs, unet_resize_conv_interp_method
-    conv: Any = conv_receptive_field, conv_layers, conv_channels
-    fine = Backbone(conv_arch, *unet, *resizing, *conv, density, dtype)
+    fine = Backbone(
+        conv_arch,
+        unet_channels,
+        unet_kernels,
+        unet_strides,
+        unet_activations,
+        unet_resize_convs,
+        unet_resize_conv_interp_method,
+        conv_receptive_field,
+        conv_layers,
+        conv_channels,
+        density,
+        dtype,
+    )
     coarse = replace(
         fine,
         unet_channels=[max(width // factor, 1) for width in fine.unet_channels],
