@@ -23,7 +23,7 @@ def _entries(axes: Sequence[Axis], width: int) -> int:
 def cost(axes: Sequence[Axis], width: int) -> float:
     """Estimates the time for each point, in elementwise operations."""
     cells = math.prod(a.size for a in axes)
-    return 4 * sum(a.size for a in axes) + _entries(axes, width) + cells * width / 30
+    return 4 * sum(a.size for a in axes) + _entries(axes, width) + cells * width / 50
 
 
 def to_grid(axes: Sequence[Axis], z: Array) -> Array:

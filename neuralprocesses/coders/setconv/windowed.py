@@ -31,7 +31,7 @@ def cost(axes: Sequence[Axis], width: int) -> float:
     """Estimates the time for each point, in elementwise operations."""
     widths = _widths(axes)
     overhead = 100_000 / max(math.prod(axes[0].points.shape), 1)
-    return 8 * sum(widths) + math.prod(widths) * (2 + width / 2) + overhead
+    return 8 * sum(widths) + math.prod(widths) * (2 + width) + overhead
 
 
 def _window(axis: Axis, width: int, block: Array) -> tuple[Array, Array]:
