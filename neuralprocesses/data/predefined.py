@@ -53,7 +53,11 @@ def construct_predefined_gens(
         "matern": Matern(0.25 * stretch),
         "weakly-periodic": WeaklyPeriodic(stretch, 0.25 * stretch, 0.5 * stretch),
     }
-    gp = common | {"noise": 0.05, "pred_logpdf": pred_logpdf, "pred_logpdf_diag": pred_logpdf_diag}
+    gp: dict[str, Any] = common | {
+        "noise": 0.05,
+        "pred_logpdf": pred_logpdf,
+        "pred_logpdf_diag": pred_logpdf_diag,
+    }
     few: dict[str, Any] = {"num_context": (0, 30 * dim_x), "num_target": 50 * dim_x}
     many: dict[str, Any] = {
         "num_context": (0, 30 if dim_x == 1 else 75 * dim_x),
