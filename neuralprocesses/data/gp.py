@@ -19,6 +19,9 @@ from .synthetic import SyntheticGenerator
 JITTER = 1e-10
 """The least noise, relative to the variance, with which a smooth kernel can be factorised."""
 
+CACHED = 2**15
+"""Covariances are made about this many entries at a time, so that they stay in the cache."""
+
 _FLOAT64 = np.zeros(())
 
 
@@ -58,9 +61,13 @@ class GPGenerator(SyntheticGenerator):
         if isinstance(self.kernel, Kernel) and (samplers := self.kernel.samplers.values()):
             values = [sampler.sample(rng, self.batch_size) for sampler in samplers]
             extras["hyperparameters"] = np.stack(values, axis=-1).astype(self.dtype)
-        covariance = self._covariance(extras, x, outputs)
-        root = _cholesky(covariance, self._noise(covariance))
-        return (root @ rng.normal(size=(*root.shape[:-1], 1)))[..., 0], extras
+        y = rng.normal(size=(self.batch_size, len(outputs), 1))
+        step = max(CACHED // max(len(outputs) ** 2, 1), 1)
+        for start in range(0, self.batch_size, step):
+            part = slice(start, start + step)
+            k = self._covariance({key: v[part] for key, v in extras.items()}, x[part], outputs)
+            y[part] = _cholesky(k, self._noise(k)) @ y[part]
+        return y[..., 0], extras
 
     def scores(self, batch: dict[str, Any]) -> dict[str, Array]:
         if not (self.pred_logpdf or self.pred_logpdf_diag):
