@@ -1,0 +1,218 @@
+"""How well a model predicts a set of tasks."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import lab as B
+import numpy as np
+from scipy import special
+
+from .. import ops
+from ..distributions.latent import draw_each, latents
+from ..distributions.normal import MultiOutputNormal
+from ..inputs import arguments
+from ..inputs.aggregate import Aggregate, AggregateInput
+from ..inputs.batch import Batch, read_batch
+from ..inputs.conversion import as_array
+from ..inputs.masked import Masked
+from ..inputs.merge import mask_context
+from ..inputs.task import Task
+from ..model import Model
+from ..ops import Array, State, to_numpy
+from .common import decode, decode_samples, log_mean_exp, per_target, scorer
+from .metrics import Evaluation, gaussian_crps, mean_and_error, sample_crps, sample_pit
+
+_TRUTHS = {"gap": "pred_logpdf", "gap_diag": "pred_logpdf_diag"}
+
+
+def evaluate(
+    model: Model,
+    tasks: Any,
+    *,
+    num_batches: int | None = None,
+    num_samples: int = 128,
+    batch_size: int = 16,
+    seed: int = 0,
+) -> Evaluation:
+    """Scores a model: log-likelihood, RMSE, CRPS, coverage, and the gap to the true process.
+
+    Masked and NaN targets are left out, and so is a task that has no others. The gaps are
+    given if every batch holds the true log-densities, ``pred_logpdf`` and ``pred_logpdf_diag``.
+
+    Args:
+        model: The model.
+        tasks: A generator of ours, of which the first ``tasks.num_batches`` batches are
+            used; a finite iterable of batches; or one batch.
+        num_batches: Use the first so many batches. An endless iterable needs it.
+        num_samples: Number of samples of a latent variable, and of any prediction that is
+            not Gaussian for its CRPS and coverage.
+        batch_size: Number of samples of a latent variable that are decoded at a time.
+        seed: Fixes all samples. The global random state is left alone.
+    """
+    sizes = (
+        arguments.count("num_samples", num_samples, 2),
+        arguments.count("batch_size", batch_size),
+    )
+    like, state = seeded(model, seed)
+    rng, parts = np.random.default_rng(seed), []
+    # JAX compiles every eager operation anew for each shape.
+    compiles = type(like).__module__.startswith("jax")
+    for given in each_batch(tasks, num_batches):
+        batch = _padded(read_batch(given)) if compiles else read_batch(given)
+        if batch.yt is None:
+            raise TypeError("yt must be an array of real numbers, but is None.")
+        with ops.no_graph(like):
+            task = read_for(model, batch)
+            state, part = _measure(state, rng, model, task, *sizes)
+        for name, key in _TRUTHS.items():
+            if isinstance(given, Mapping) and given.get(key) is not None:
+                truth = _read_truth(given[key], key, task)
+                part[name] = truth * part["weight"] - part["score"]
+        parts.append(part)
+    return _summarise(parts)
+
+
+def each_batch(tasks: Any, count: int | None = None) -> Iterator[Any]:
+    """Yields the batches to test on, as they were given. See :func:`evaluate`."""
+    count = None if count is None else arguments.count("num_batches", count)
+    if is_generator(tasks):
+        return map(tasks.batch, range(count or tasks.num_batches))
+    if isinstance(tasks, Mapping | Batch) or _ends_in_values(tasks):
+        return iter([tasks])
+    if isinstance(tasks, str) or hasattr(tasks, "shape") or not isinstance(tasks, Iterable):
+        raise TypeError(
+            "tasks must be a generator of tasks, an iterable of batches or one batch, "
+            f"but is a {type(tasks).__name__}."
+        )
+    return itertools.islice(tasks, count)
+
+
+def is_generator(tasks: Any) -> bool:
+    """Tells whether batches can be asked for by their index."""
+    return hasattr(tasks, "batch") and hasattr(tasks, "num_batches")
+
+
+def _ends_in_values(tasks: Any) -> bool:
+    """Tells ``(xc, yc, xt, yt)`` from a sequence of batches."""
+    if not (isinstance(tasks, tuple | list) and tasks):
+        return False
+    last = tasks[-1]
+    return last is None or isinstance(last, Masked | Aggregate) or hasattr(last, "shape")
+
+
+def seeded(model: Model, seed: int) -> tuple[Array, State]:
+    """Returns an array of a model's framework, and a new random state of it."""
+    if not isinstance(model, Model):
+        raise TypeError(
+            f"model must be a Model, but is a {type(model).__name__}. It comes before the "
+            "data, and the result of fit has it as .model."
+        )
+    like = model._default_array()
+    return like, B.create_random_state(B.dtype(like), arguments.count("seed", seed, 0))
+
+
+def read_for(model: Model, batch: Batch) -> Task:
+    """Checks a batch, and converts it for a model."""
+    contexts, xt, yt, aux_t = batch
+    return model(contexts, xt, yt=yt, aux_t=aux_t, method=lambda _, task: task)
+
+
+def _padded(batch: Batch) -> Batch:
+    """Pads the scattered sets of a batch, so that ragged batches have few shapes."""
+
+    def pad(x: Any, y: Any) -> tuple[Any, Any]:
+        if y is None or len(getattr(x, "shape", ())) < 3:
+            return x, y
+        return mask_context(x, y, max(32, 2 ** x.shape[-1].bit_length() // 4))
+
+    try:
+        contexts = [pad(*pair) for pair in batch.contexts]
+        if isinstance(batch.xt, AggregateInput):
+            return batch._replace(contexts=contexts)
+        return Batch(contexts, *pad(batch.xt, batch.yt), pad(batch.xt, batch.aux_t)[1])
+    except (TypeError, ValueError):
+        return batch  # The model's own check names the argument at fault.
+
+
+def _measure(
+    state: State, rng: np.random.Generator, model: Model, task: Task, count: int, chunk: int
+) -> tuple[State, dict[str, np.ndarray]]:
+    """Scores one batch. The results have an entry for each task, or ``pit`` for each value."""
+    y = to_numpy(task.yt.y)
+    seen = np.ones(y.shape, bool) if task.yt.mask is None else to_numpy(task.yt.mask).astype(bool)
+    score, (xz, z) = scorer(task), model.encode(task)
+
+    def observed(values: Array) -> np.ndarray:
+        return to_numpy(values)[..., seen]
+
+    y, sd, samples = y[seen], None, []
+    if latents(z):
+        state, draws = draw_each(state, latents(z), (count,))
+        totals, mean = [], np.zeros(y.shape)
+        for prediction in decode_samples(model, task, xz, z, draws, chunk):
+            totals.append(score(prediction))
+            mean += observed(prediction.mean).sum(axis=0, dtype=float) / count
+            state, sample = prediction.draw(state, ())
+            samples.append(observed(sample))
+        total = log_mean_exp(ops.concat(totals, axis=0))
+    else:
+        prediction = decode(model, task, xz, z)
+        total, mean = score(prediction), observed(prediction.mean).astype(float)
+        if isinstance(prediction, MultiOutputNormal):
+            sd = np.sqrt(observed(prediction.var).astype(float))
+        else:
+            state, sample = prediction.draw(state, (count,))
+            samples.append(observed(sample))
+
+    if sd is None:
+        joined = np.concatenate(samples)
+        crps, pit = sample_crps(y, joined), sample_pit(y, joined, rng)
+    else:
+        crps, pit = gaussian_crps(y, mean, sd), special.ndtr((y - mean) / sd)
+
+    size = math.prod(task.batch)
+    owner = np.nonzero(seen.reshape(size, seen.size // max(size, 1)))[0]
+    counts = np.bincount(owner, minlength=size)
+    weight = to_numpy(per_target(ops.full(total, task.batch, 1), model, task)).astype(float)
+    weight = np.where(counts > 0, weight.reshape(size), np.nan)
+    return state, {
+        "weight": weight,
+        "score": to_numpy(total).reshape(size) * weight,
+        "square": np.bincount(owner, (y - mean) ** 2, size) / np.maximum(counts, 1),
+        "crps": np.bincount(owner, crps, size) / np.maximum(counts, 1),
+        "pit": pit,
+    }
+
+
+def _read_truth(values: Any, name: str, task: Task) -> np.ndarray:
+    values = to_numpy(as_array(task.like, values, name))
+    if values.shape != task.batch:
+        raise ValueError(
+            f"{name} has shape {values.shape}, but the batch shape is {task.batch}. It holds the "
+            "true log-density of each task, summed over its targets."
+        )
+    return values.reshape(-1)
+
+
+def _summarise(parts: list[dict[str, np.ndarray]]) -> Evaluation:
+    if not parts:
+        raise ValueError("tasks yielded no batch. If it is an iterator, it may be used up.")
+    shared = [name for name in parts[0] if all(name in part for part in parts)]
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in shared}
+    # By the weight, not the score: a model that predicts NaN must not have it dropped.
+    kept = ~np.isnan(columns["weight"])
+    if not kept.any():
+        raise ValueError("yt has no observed value in any task, so there is nothing to score.")
+    gaps: dict[str, float] = {}
+    for name in _TRUTHS.keys() & columns.keys():
+        gaps[name], gaps[f"{name}_se"] = mean_and_error(columns[name][kept])
+    return Evaluation(
+        *mean_and_error(columns["score"][kept]),
+        rmse=math.sqrt(columns["square"][kept].mean()),
+        crps=float(columns["crps"][kept].mean()),
+        scores=columns["score"],
+        pit=columns["pit"],
+        **gaps,
+    )
