@@ -4,12 +4,16 @@ Import a backend: ``neuralprocesses.torch``, ``.tensorflow`` or ``.jax``. The na
 belong to none. Use them to write coders and builders that run on all three.
 """
 
-from . import ops
+import importlib
+from types import ModuleType
+
+from . import data, ops
 from .architectures.climate import construct_climate_convgnp_mlp, construct_climate_convgnp_multires
 from .architectures.convgnp import construct_convgnp
 from .architectures.fullconvgnp import construct_fullconvgnp
 from .architectures.gnp import construct_agnp, construct_cnp, construct_gnp
 from .architectures.tnp import construct_tnp
+from .checkpoint.files import load, save
 from .coders.attention import Attention, SelfAttention
 from .coders.augment import Augment
 from .coders.chain import Chain, DeterministicLikelihood, Identity
@@ -45,6 +49,17 @@ from .coders.parallel import Concatenate, Copy, Parallel, Select, Splitter, Sum
 from .coders.setconv import SetConv
 from .coders.transform import Transform
 from .coders.transformer import Transformer
+from .data import (
+    GPGenerator,
+    MixtureGenerator,
+    MixtureGPGenerator,
+    PredPreyGenerator,
+    SawtoothGenerator,
+    TruncatedGeometric,
+    UniformContinuous,
+    UniformDiscrete,
+    construct_predefined_gens,
+)
 from .distributions.base import Distribution
 from .distributions.bernoulli import Bernoulli
 from .distributions.beta import Beta
@@ -61,6 +76,7 @@ from .distributions.support import Support
 from .distributions.transformed import Transformed
 from .inference.autoregression import ar_loglik, ar_predict
 from .inference.elbo import elbo
+from .inference.evaluate import evaluate
 from .inference.loglik import loglik
 from .inference.predict import predict
 from .inputs.aggregate import Aggregate, AggregateInput
@@ -74,6 +90,8 @@ from .networks.blocks import Conv, ResidualBlock
 from .networks.convnet import ConvNet
 from .networks.linear import MLP, Linear
 from .networks.unet import UNet
+from .training.fit import fit
+from .training.loop import Fit
 
 __version__ = "0.3.0"
 
@@ -106,8 +124,10 @@ __all__ = [
     "DivideByFirstChannel",
     "DivideByFirstHalf",
     "FactorGaussianLikelihood",
+    "Fit",
     "FunctionalCoder",
     "Fuse",
+    "GPGenerator",
     "Gamma",
     "GaussianMixture",
     "HeterogeneousGaussianLikelihood",
@@ -120,6 +140,8 @@ __all__ = [
     "LowRankGaussianLikelihood",
     "MapDiagonal",
     "Masked",
+    "MixtureGPGenerator",
+    "MixtureGenerator",
     "MixtureLikelihood",
     "Model",
     "Module",
@@ -128,9 +150,11 @@ __all__ = [
     "Parameter",
     "Poisson",
     "PoissonLikelihood",
+    "PredPreyGenerator",
     "PrependDensityChannel",
     "PrependMultiDensityChannel",
     "ResidualBlock",
+    "SawtoothGenerator",
     "Select",
     "SelfAttention",
     "SetConv",
@@ -144,7 +168,10 @@ __all__ = [
     "Transform",
     "Transformed",
     "Transformer",
+    "TruncatedGeometric",
     "UNet",
+    "UniformContinuous",
+    "UniformDiscrete",
     "ar_loglik",
     "ar_predict",
     "code",
@@ -155,8 +182,13 @@ __all__ = [
     "construct_convgnp",
     "construct_fullconvgnp",
     "construct_gnp",
+    "construct_predefined_gens",
     "construct_tnp",
+    "data",
     "elbo",
+    "evaluate",
+    "fit",
+    "load",
     "loglik",
     "mask_context",
     "merge_contexts",
@@ -164,5 +196,12 @@ __all__ = [
     "num_params",
     "ops",
     "predict",
+    "save",
     "set_parameters",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "plot":  # It needs matplotlib, which is optional and slow to import.
+        return importlib.import_module(".plot", __name__)
+    raise AttributeError(f"neuralprocesses has no attribute {name!r}")

@@ -33,20 +33,19 @@ class Model(Module):
         encoder: A coder. It gets one context set, or lists if there are several.
         decoder: A coder, which usually ends in a likelihood.
         dims: The sizes that the model takes, for clearer errors.
-
-    Attributes:
         receptive_field: For a convolutional model, the nominal width that its networks see,
             in units of the inputs. It is a tuple if ``points_per_unit`` is.
     """
 
     _shown = ("encoder", "decoder")
-    receptive_field: Any = None
 
-    def __init__(self, encoder: Any, decoder: Any, dims: Dims | None = None) -> None:
+    def __init__(
+        self, encoder: Any, decoder: Any, dims: Dims | None = None, receptive_field: Any = None
+    ) -> None:
         super().__init__()
         self.encoder: Any = as_module(encoder)
         self.decoder: Any = as_module(decoder)
-        self.dims = dims or Dims()
+        self.dims, self.receptive_field = dims or Dims(), receptive_field
 
     def forward(
         self,

@@ -1,7 +1,10 @@
 """Layers that are written once, with no framework in them."""
 
+import functools
+import inspect
+import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -47,6 +50,33 @@ def code(coder: Any, xz: Any, z: Any, x: Any) -> Any:
     """
 
 
+NOT_PLAIN = {"plain": False}
+
+
+def as_plain(value: Any) -> Any:
+    """Converts numbers, text and sequences of them for JSON, and all else to ``NOT_PLAIN``."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, tuple | list | range):
+        items = list(map(as_plain, value))
+        return NOT_PLAIN if NOT_PLAIN in items else items
+    return value if value is None or isinstance(value, str | int | float) else NOT_PLAIN
+
+
+def _recording(init: Callable[..., None]) -> Callable[..., None]:
+    """Makes a constructor note its arguments. That of a subclass ends last, and so prevails."""
+    signature = inspect.signature(init)
+
+    @functools.wraps(init)
+    def record(self: "Module", *args: Any, **kwargs: Any) -> None:
+        init(self, *args, **kwargs)
+        bound = signature.bind(self, *args, **kwargs)
+        bound.apply_defaults()
+        given = {k: as_plain(v) for k, v in bound.arguments.items() if k not in ("self", "dtype")}
+        vars(self)["_arguments"] = json.dumps(given)
+
+    return record
+
+
 class Module:
     """A layer or coder for every backend.
 
@@ -62,6 +92,13 @@ class Module:
     pointwise: ClassVar[bool] = False
     _shown: ClassVar[tuple[str, ...] | None] = None  # For `repr`; by default, all.
     _parts: tuple[str, ...] = ()  # The attributes that hold modules or parameters.
+
+    _arguments = "{}"  # Those of the constructor as JSON, for saving.
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "__init__" in vars(cls) and cls.__module__.startswith("neuralprocesses."):
+            cls.__init__ = _recording(cls.__init__)  # type: ignore[method-assign]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if any(isinstance(p, Parameter) for p in named_parameters(self).values()):
@@ -99,13 +136,18 @@ class Module:
             return any(cls._is_part(item) for item in value)
         return isinstance(value, Module | Parameter)
 
-    def _parameters_of(self, part: Any) -> Iterator[tuple[str, Array]]:
+    def _parameters_of(self, part: Any, buffers: bool) -> Iterator[tuple[str, Array]]:
         """Lists the parameters in a part that is no module of ours, with their paths."""
         yield "", part
 
     def _assign(self, path: str, value: Array) -> None:
         """Overwrites the parameter at a path."""
         raise TypeError(f"This {type(self).__name__} belongs to no backend.")
+
+    @classmethod
+    def _stepper(cls) -> Any:
+        """Returns the class that takes training steps, whose imports only ``fit`` needs."""
+        raise TypeError(f"This {cls.__name__} belongs to no backend.")
 
     @classmethod
     def _default_array(cls) -> Array:
@@ -142,7 +184,7 @@ def as_module(link: Any) -> Module:
     return link if isinstance(link, Module) else Apply(link)
 
 
-def _items(value: Any) -> list[Any] | None:
+def parts_of(value: Any) -> list[Any] | None:
     """Lists a sequence of parts, which may be a backend's own container."""
     if isinstance(value, tuple | list) or type(value).__name__ == "ModuleList":
         return list(value)
@@ -152,7 +194,7 @@ def _items(value: Any) -> list[Any] | None:
 def _named_parts(module: Module) -> Iterator[tuple[str, Any]]:
     for name in module._parts:
         part = getattr(module, name, None)
-        if (items := _items(part)) is not None:
+        if (items := parts_of(part)) is not None:
             yield from ((f"{name}.{i}", item) for i, item in enumerate(items))
         elif part is not None:
             yield name, part
@@ -167,21 +209,22 @@ def walk(module: Module, skip: type | tuple[type, ...] = ()) -> list[Module]:
     return modules
 
 
-def iterate_parameters(module: Module) -> Iterator[tuple[str, Array]]:
+def iterate_parameters(module: Module, buffers: bool = False) -> Iterator[tuple[str, Array]]:
     """Lists the parameters with their paths, a shared one each time that it occurs."""
     for name, part in _named_parts(module):
-        ours = isinstance(part, Module)
-        for path, p in iterate_parameters(part) if ours else module._parameters_of(part):
+        inside = iterate_parameters if isinstance(part, Module) else module._parameters_of
+        for path, p in inside(part, buffers):
             yield f"{name}.{path}" if path else name, p
 
 
-def named_parameters(module: Module) -> dict[str, Array]:
+def named_parameters(module: Module, buffers: bool = False) -> dict[str, Array]:
     """Returns the parameters by attribute path, each once.
 
-    Names and layouts are those of torch's ``state_dict``, on every backend.
+    Names and layouts are those of torch's ``state_dict``, on every backend. ``buffers`` adds
+    the state of foreign layers that is not trained, such as running statistics.
     """
     unique: dict[int, tuple[str, Array]] = {}
-    for name, parameter in iterate_parameters(module):
+    for name, parameter in iterate_parameters(module, buffers):
         unique.setdefault(id(parameter), (name, parameter))
     return dict(unique.values())
 
@@ -193,7 +236,7 @@ def set_parameters(module: Module, values: Mapping[str, Array]) -> None:
         module: A module of any backend.
         values: NumPy or native arrays, named as by :func:`named_parameters`.
     """
-    parameters = named_parameters(module)
+    parameters = named_parameters(module, buffers=len(values) > len(named_parameters(module)))
     if parameters.keys() != values.keys():
         raise ValueError(
             "values are for another architecture. "
@@ -238,7 +281,7 @@ def _describe(value: Any) -> str:
     nested = False
     for name in names:
         item = getattr(value, name)
-        if name in value._parts and (items := _items(item)) is not None:
+        if name in value._parts and (items := parts_of(item)) is not None:
             arguments += map(_describe, items)
             nested = True
         elif item is not None and not hasattr(item, "shape"):

@@ -22,7 +22,8 @@ SMALL |= {
 
 
 def numpy(x):
-    return np.asarray(x.detach() if hasattr(x, "detach") else x)
+    x = x.detach() if hasattr(x, "detach") else x
+    return np.asarray(x.numpy() if hasattr(x, "numpy") else x)
 
 
 def close(a, b, tolerance=1e-4):

@@ -157,11 +157,33 @@ def test_without_a_state_calls_differ_and_follow_the_seed(nps, rng):
     assert not np.allclose(draws[0], draws[1])
 
 
-def test_time_stamps(nps, rng):
-    model, (xc, yc, xt, yt) = build(nps, "convgnp"), task(rng)
-    late = xc.astype(float) + 1.7e9, yc, xt.astype(float) + 1.7e9, yt
-    expected = core.ar_loglik(twin(model, "convgnp"), xc, yc, xt, yt, order="left-to-right")
-    close(nps.ar_loglik(model, *late, order="left-to-right"), expected)
+@pytest.mark.parametrize("name", ["convgnp", "tnp"])
+@pytest.mark.parametrize("offsets", [(20, 20), (1.5e9, 1.7e9)])
+def test_inputs_far_from_zero_with_a_missing_target(nps, rng, name, offsets):
+    kind, options, _ = MODELS[name]
+    model, (xc, yc, xt, yt) = build(nps, kind, **options), task(rng)
+    yt[0, 0, 1], shift = np.nan, np.reshape(offsets, (2, 1, 1)).astype(float)
+    expected = core.ar_loglik(twin(model, kind, **options), xc, yc, xt, yt, order="left-to-right")
+    close(nps.ar_loglik(model, xc + shift, yc, xt + shift, yt, order="left-to-right"), expected)
+
+
+@pytest.mark.parametrize("kind", ["convgnp", "tnp"])
+def test_padded_targets_are_not_sampled_into_the_context(rng, kind):
+    model, (xc, yc, xt, yt) = build(TORCH.nps, kind), task(rng)
+    yt[..., :4] = np.nan
+    mean = core.ar_predict(model, xc, yc, xt, yt=yt, order="given", num_samples=2)[0]
+    close(mean[..., 4:], model(xc, yc, xt[..., 4:]).mean)
+
+
+def test_a_frameworks_own_layers_get_one_batch_axis(rng):
+    nps, layer = TORCH.nps, TORCH.framework.nn.Conv1d
+    model = nps.Model(
+        nps.Parallel(nps.InputsCoder(), nps.DeepSet(layer(2, 3, 1))),
+        nps.Chain(nps.Concatenate(), layer(4, 2, 1), nps.HeterogeneousGaussianLikelihood()),
+    )
+    xc, yc, xt, _ = task(rng)
+    mean = nps.ar_predict(model, xc, yc, xt, num_samples=3, order="given")[0]
+    close(mean[..., :1], model(xc, yc, xt[..., :1]).mean)
 
 
 def test_no_graph_is_kept_unless_asked(backend, nps, rng):

@@ -89,7 +89,7 @@ def test_contract(backend, nps, name):
 
 
 @pytest.mark.parametrize("likelihood", LIKELIHOODS)
-@pytest.mark.parametrize("kind", ["agnp", "convgnp", "tnp"])
+@pytest.mark.parametrize("kind", ["cnp", "agnp", "convgnp", "tnp"])
 def test_every_builder_takes_every_likelihood(kind, likelihood):
     torch = BACKENDS["torch"]
     model, contexts, xt, yt, _ = example(torch.nps, kind, {"likelihood": likelihood, "dim_y": 2})

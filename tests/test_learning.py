@@ -25,7 +25,7 @@ MODELS = {
     "climate-multires": (
         "climate_convgnp_multires",
         dict.fromkeys(["width_lr", "width_mr", "width_hr", "width_bridge"], 6)
-        | {"lr_deg": 2, "mr_deg": 1, "hr_deg": 0.5},
+        | {"lr_deg": 4, "mr_deg": 4, "hr_deg": 0.5},
     ),
 }
 
@@ -64,7 +64,7 @@ def test_a_model_learns_from_its_context(rng, name):
         *data, aux_t = lines(model, rng, 4 if slow else 16)
         return -objective(model, *data, aux_t=aux_t, num_samples=2, normalise=True).mean()
 
-    train(model, loss, 300 if slow or name == "np" else 120, 2e-3 if slow else 1e-2)
+    train(model, loss, 300 if name == "np" else 120, 3e-3 if slow else 1e-2)
     *data, aux_t = lines(model, rng, 32 if slow else 256)
     with torch.no_grad():
         score = nps.loglik(model, *data, aux_t=aux_t, num_samples=16, normalise=True).mean()

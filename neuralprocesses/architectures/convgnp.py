@@ -149,8 +149,7 @@ def construct_convgnp(
         decoder.append(Linear(width, head_width, dtype))
     decoder += [head, *build_transform(transform, head)]
 
-    model = Model(FunctionalCoder(grid, Chain(*encoder)), Chain(*decoder), dims)
     cells = 2 * network.receptive_field - 1 if dim_lv else network.receptive_field
     fields = tuple(cells / d for d in density)
-    model.receptive_field = fields if arguments.is_sequence(points_per_unit) else fields[0]
-    return model
+    field = fields if arguments.is_sequence(points_per_unit) else fields[0]
+    return Model(FunctionalCoder(grid, Chain(*encoder)), Chain(*decoder), dims, field)

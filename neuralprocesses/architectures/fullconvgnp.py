@@ -112,6 +112,4 @@ def construct_fullconvgnp(
         BandedFactor(kernel, SetConv(factor * scale, dtype), bandwidth, dtype),
     )
     decoder = Chain(decoders, head, *build_transform(transform, head))
-    model = Model(Chain(Copy(2), Parallel(*paths)), decoder, dims)
-    model.receptive_field = mean.receptive_field / density
-    return model
+    return Model(Chain(Copy(2), Parallel(*paths)), decoder, dims, mean.receptive_field / density)

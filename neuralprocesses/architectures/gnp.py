@@ -127,12 +127,14 @@ def construct_cnp(
     decoder_layers: Sequence[int] = (128,) * 6,
     agg: str = "mean",
     min_sd: float = 0.01,
+    likelihood: str = "het",
+    transform: Any = None,
     dtype: Any = None,
 ) -> Model:
     """Builds the original conditional neural process, with a floor on its standard deviation.
 
     The defaults have the depth and the size of the one in Dubois et al. For several context
-    sets or other likelihoods, see :func:`construct_gnp`.
+    sets, see :func:`construct_gnp`.
 
     Args:
         dim_x: Number of coordinates.
@@ -142,6 +144,8 @@ def construct_cnp(
         decoder_layers: Widths of the hidden layers of the decoder.
         agg: How the points are joined: ``"sum"``, ``"mean"`` or ``"max"``.
         min_sd: The standard deviation is ``min_sd + (1 - min_sd) * softplus(...)``.
+        likelihood: Any of those of :func:`construct_gnp`. Only ``"het"`` has that floor.
+        transform: As for :func:`construct_gnp`.
         dtype: Type of the parameters.
 
     References:
@@ -149,7 +153,9 @@ def construct_cnp(
         Process Family.
     """
     dims = read_dims(dim_x, dim_y, None, None)[0]
-    head = HeterogeneousGaussianLikelihood(min_sd=min_sd)
+    floored = HeterogeneousGaussianLikelihood(min_sd=min_sd)
+    head = floored if likelihood == "het" else build_likelihood(likelihood, 64)
     deep_set = DeepSet(MLP(dim_x + dim_y, dim_embedding, encoder_layers, dtype=dtype, gain=1), agg)
     mlp = final_mlp(dim_x + dim_embedding, decoder_layers, head, dims, dtype=dtype)
-    return Model(Parallel(InputsCoder(), deep_set), Chain(Concatenate(), mlp, head), dims)
+    decoder = Chain(Concatenate(), mlp, head, *build_transform(transform, head))
+    return Model(Parallel(InputsCoder(), deep_set), decoder, dims)

@@ -14,7 +14,7 @@ from ..inputs.sets import dimension
 from ..module import Module, as_module, code
 from ..ops import Array
 from .lattice import Lattice
-from .rules import STRUCTURAL, leaves
+from .rules import STRUCTURAL, leaves, with_one_batch_axis
 
 
 class DeepSet(Module):
@@ -60,7 +60,7 @@ def join_points(xz: Any, z: Any) -> tuple[Array, Array]:
 @code.dispatch
 def _code_deep_set(coder: DeepSet, xz: Any, z: Any, x: Any) -> Any:
     points, mask = join_points(xz, z)
-    embedded, call = coder.phi(points), current_call()
+    embedded, call = with_one_batch_axis(coder.phi, None, points), current_call()
     nothing = -math.inf if coder.agg == "max" else 0
     if mask is not None:
         embedded = B.where(mask, embedded, nothing)

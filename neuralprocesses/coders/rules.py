@@ -1,5 +1,7 @@
 """The general rules of ``code``: for lists of encodings, functions and networks."""
 
+import functools
+import inspect
 from typing import Any
 
 from plum import Dispatcher
@@ -7,7 +9,7 @@ from plum import Dispatcher
 from .. import ops
 from ..inputs.layout import channel_axis, is_grid, point_rank
 from ..inputs.masked import Masked, complete_points
-from ..module import code
+from ..module import Apply, code
 from ..networks.field import Field, GridModule
 from ..networks.linear import PointModule
 from ..networks.window import Window, coarsest, reads
@@ -19,7 +21,10 @@ STRUCTURAL = 2
 
 @code.dispatch
 def _code_by_calling(coder: Any, xz: Any, z: Any, x: Any) -> Any:
-    result = _keep_mask(coder, xz, z)
+    layer = isinstance(coder, Apply) and not inspect.isroutine(coder.f)
+    result = _keep_mask(
+        functools.partial(with_one_batch_axis, coder, xz) if layer else coder, xz, z
+    )
     if isinstance(xz, Lattice) and hasattr(result, "shape") and hasattr(z, "shape"):
         before, after = (ops.shape(array)[-len(xz) :] for array in (z, result))
         if before != after:
@@ -28,6 +33,15 @@ def _code_by_calling(coder: Any, xz: Any, z: Any, x: Any) -> Any:
                 f"{after}. To convolve, use Conv, ConvNet or UNet."
             )
     return xz, result
+
+
+def with_one_batch_axis(layer: Any, xz: Any, z: Any) -> Any:
+    """Applies a layer as a framework's own expect, also where samples add a batch axis."""
+    axis = channel_axis(xz)
+    if len(getattr(z, "shape", ())) + axis <= 1:
+        return layer(z)
+    result = layer(ops.flatten(z, 0, axis))
+    return ops.reshape(result, (*z.shape[:axis], *result.shape[1:]))
 
 
 def _keep_mask(f: Any, xz: Any, z: Any) -> Any:

@@ -50,12 +50,12 @@ class Transform(Module):
     @classmethod
     def exp(cls) -> Self:
         """Makes ``exp(x)``."""
-        return cls(Exp())
+        return cls("exp")
 
     @classmethod
     def softplus(cls) -> Self:
         """Makes ``log(1 + exp(x))``."""
-        return cls(Softplus())
+        return cls("softplus")
 
     @classmethod
     def signed_square(cls) -> Self:

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import lab as B
+
 from .. import ops
 from ..distributions.latent import draw_latents, latents, substitute
 from ..inputs import arguments
@@ -38,7 +40,7 @@ def ar_predict(
             by the first coordinate.
         block_size: Number of targets that are sampled together in a step.
         gradients: Keep what is needed to differentiate the results, at a cost in memory.
-        options: ``aux_t``, ``span``, ``bounds`` and ``grid``, for the model.
+        options: ``aux_t``, ``span``, ``bounds``, ``grid`` and ``yt``, for the model.
 
     Returns:
         The mean and the variance of the samples' distribution, samples without noise, and the
@@ -67,6 +69,8 @@ def ar_predict(
             ops.full(task.like, (num_samples, *task.batch, outputs, *points), 0), -len(points)
         )
         wanted = (zero == 0) & own_outputs(task, outputs) if layout else zero == 0
+        if task.yt:
+            wanted = wanted & B.any(all_outputs(task, outputs).mask, axis=-2, squeeze=False)
 
         rollout = Rollout(model, task, wanted, block_size)
         state, (means, variances, noisy), encode_all = rollout.run(

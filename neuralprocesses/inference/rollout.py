@@ -11,6 +11,7 @@ from .. import ops
 from ..coders.additive import is_additive
 from ..inputs.call import Sums
 from ..inputs.conversion import is_native
+from ..inputs.extent import all_known, hull
 from ..inputs.layout import as_points, point_rank
 from ..inputs.masked import Masked
 from ..inputs.task import Task
@@ -46,7 +47,7 @@ class Rollout:
         # This pass fixes the lattices around the context and all the targets.
         task.call.lattices, self.start = {}, Sums() if self.additive else None
         model.encode(replace(task, call=replace(task.call, sums=self.start)))
-        self.x = self.spread(_native_if_harmless(task.like, as_points(task.xt)))
+        self.x = self.spread(_native_if_harmless(task))
         aux_t = task.call.aux_t
         self.aux_t = (
             None if aux_t is None else self.spread(ops.flatten(aux_t, -point_rank(task.xt)))
@@ -134,6 +135,9 @@ class Rollout:
                 contexts.append(self._unchanged(context, x))
         xt, aux_t = (block.x, block.take(self.aux_t)) if block else (self.x, self.aux_t)
         call = replace(task.call, aux_t=aux_t, layout=None, sums=sums, extents={})
+        if call.lattices and task.yt and task.yt.mask is not None:  # Missing ones lie anywhere.
+            wanted = Masked(xt, block.wanted if block else self.wanted)
+            call.note_extent(xt, None, call.extent(xt, wanted))
         task = replace(task, contexts=contexts, xt=xt, call=call, batch=self.batch)
         encoding = self.model.encode(task)
         return task, encoding, sums.updated if sums else memory
@@ -183,8 +187,13 @@ class Block:
         return B.where((place >= 0) & (place < self._size), spread, values)
 
 
-def _native_if_harmless(like: Array, x: Array) -> Array:
-    """Rounds inputs that were kept in NumPy, if they are near zero, so that the loop compiles."""
-    if is_native(x) or (x.size and np.abs(x).max() > 16 * max(np.ptp(x), 1)):
+def _native_if_harmless(task: Task) -> Array:
+    """Lists the targets. Those that were kept in NumPy are rounded to the framework's precision,
+    so that the loop compiles, unless some task lies far from zero for its width."""
+    x = as_points(task.xt)
+    if is_native(x):
         return x
-    return ops.convert(like, x, ops.widest_float(like))
+    lower, upper, _ = hull([task.call.extent(*pair) for pair in [*task.contexts, (task.xt, None)]])
+    if not all_known(lower) or np.any((lower <= upper) & (np.abs(lower) > 16 * (upper - lower))):
+        return x
+    return ops.convert(task.like, x, ops.widest_float(task.like))

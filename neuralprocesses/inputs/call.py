@@ -73,6 +73,8 @@ class Call:
             masks = None
             if isinstance(z, Masked):
                 masks = observed_points(x, ops.cast(z.mask, "bool"))
+                if isinstance(x, np.ndarray):
+                    masks = [ops.known(mask) for mask in masks]
             extent = measure(x, masks)
             self.note_extent(x, z, extent.with_values(*ops.fetch(extent.lower, extent[:2])))
         return self.extents[id(x), id(z)][0]

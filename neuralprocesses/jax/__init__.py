@@ -2,6 +2,7 @@
 
 import neuralprocesses as core
 
+from ..checkpoint.files import native_load
 from ..native import native_builder
 from .module import Module
 
@@ -76,22 +77,35 @@ Bijection = core.Bijection
 Categorical = core.Categorical
 Dims = core.Dims
 Distribution = core.Distribution
+Fit = core.Fit
+GPGenerator = core.GPGenerator
 Gamma = core.Gamma
 GaussianMixture = core.GaussianMixture
 Independent = core.Independent
 Lattice = core.Lattice
 Masked = core.Masked
+MixtureGPGenerator = core.MixtureGPGenerator
+MixtureGenerator = core.MixtureGenerator
 MultiOutputNormal = core.MultiOutputNormal
 Parameter = core.Parameter
 Poisson = core.Poisson
+PredPreyGenerator = core.PredPreyGenerator
+SawtoothGenerator = core.SawtoothGenerator
 SpikesSlab = core.SpikesSlab
 StudentT = core.StudentT
 Support = core.Support
 Transformed = core.Transformed
+TruncatedGeometric = core.TruncatedGeometric
+UniformContinuous = core.UniformContinuous
+UniformDiscrete = core.UniformDiscrete
 ar_loglik = core.ar_loglik
 ar_predict = core.ar_predict
 code = core.code
+construct_predefined_gens = core.construct_predefined_gens
+data = core.data
 elbo = core.elbo
+evaluate = core.evaluate
+fit = core.fit
 loglik = core.loglik
 mask_context = core.mask_context
 merge_contexts = core.merge_contexts
@@ -99,4 +113,7 @@ named_parameters = core.named_parameters
 num_params = core.num_params
 ops = core.ops
 predict = core.predict
+save = core.save
 set_parameters = core.set_parameters
+load = native_load(Model)
+__getattr__ = core.__getattr__

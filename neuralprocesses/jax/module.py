@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from .. import ops
 from ..module import Parameter, walk
 from ..native import Native
 from ..networks.convnet import ConvNet
@@ -27,7 +28,7 @@ class Module(Native):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # Outside `jax.jit`, each of a network's many operations would be compiled alone.
         if isinstance(self, UNet | ConvNet):
-            return _run_network(self, *args, **kwargs)
+            return _run_network(ops.matrix_dtype.get(), self, *args, **kwargs)
         return self.forward(*args, **kwargs)
 
     def _flatten(self) -> tuple[list[tuple[Any, Any]], Any]:
@@ -71,6 +72,12 @@ class Module(Native):
         return jax.device_put(np.asarray(value, dtype))
 
     @classmethod
+    def _stepper(cls) -> Any:
+        from .stepper import JaxStepper
+
+        return JaxStepper
+
+    @classmethod
     def _default_array(cls) -> Array:
         return jnp.zeros((), "float32")
 
@@ -79,7 +86,7 @@ class Module(Native):
         nodes = jax.tree.leaves(value, is_leaf=lambda node: isinstance(node, Module))
         return any(isinstance(node, Module | jax.Array) for node in nodes)
 
-    def _parameters_of(self, part: Any) -> Iterator[tuple[str, Array]]:
+    def _parameters_of(self, part: Any, buffers: bool) -> Iterator[tuple[str, Array]]:
         for path, leaf in jax.tree.leaves_with_path(part):
             if hasattr(leaf, "shape"):
                 yield _name(path), leaf
@@ -98,9 +105,10 @@ class Module(Native):
             )
 
 
-@functools.partial(jax.jit, static_argnames="wanted")
-def _run_network(network: Module, z: Any, wanted: Any = None) -> Any:
-    return network.forward(z, wanted)
+@functools.partial(jax.jit, static_argnames=("precision", "wanted"))
+def _run_network(precision: str | None, network: Module, z: Any, wanted: Any = None) -> Any:
+    with ops.precision(precision):
+        return network.forward(z, wanted)
 
 
 def _name(path: Any) -> str:

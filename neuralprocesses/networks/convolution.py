@@ -52,13 +52,13 @@ def _convolve(
     source = reads((stencil,), window.box)
     z = field.take(source)
     if stencil.up == 1:
-        return Field(ops.conv(z, weight, bias, stencil.down, groups), window)
+        return Field(ops.mixed(ops.conv, z, weight, bias, stencil.down, groups), window)
     ends = zip(*window.box, source.start, strict=True)
     cells = tuple(
         (start + stencil.shift - first * stencil.up, stop + stencil.shift - first * stencil.up)
         for start, stop, first in ends
     )
-    return Field(ops.conv_transpose(z, weight, bias, stencil.up, groups, cells), window)
+    return Field(ops.mixed(ops.conv_transpose, z, weight, bias, stencil.up, groups, cells), window)
 
 
 def _resample(field: Field, window: Window, resample: str, stride: int) -> Field:

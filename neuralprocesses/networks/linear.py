@@ -55,13 +55,13 @@ class Linear(PointModule):
 
     def forward(self, z: Array, channels_last: bool = False) -> Array:
         if channels_last:
-            return ops.linear(z, self.weight, self.bias)
+            return ops.mixed(ops.linear, z, self.weight, self.bias)
         if ops.shape(z)[-2:-1] != (self.in_channels,):
             raise ValueError(
                 f"A linear layer takes {self.in_channels} channels, but got an array of "
                 f"shape {ops.shape(z)}. Arrays are (batch, channels, points)."
             )
-        return ops.transpose(ops.linear(ops.transpose(z), self.weight, self.bias))
+        return ops.transpose(ops.mixed(ops.linear, ops.transpose(z), self.weight, self.bias))
 
 
 class MLP(PointModule):
@@ -105,12 +105,12 @@ class MLP(PointModule):
             *(Linear(m, n, dtype, RELU_GAIN) for m, n in itertools.pairwise(sizes)),
             Linear(sizes[-1], out_dim, dtype, gain),
         )
-        self.activation = as_activation(nonlinearity)
+        self.nonlinearity = as_activation(nonlinearity)
 
     def forward(self, z: Array, channels_last: bool = False) -> Array:
-        if channels_last and not isinstance(self.activation, Activation):
+        if channels_last and not isinstance(self.nonlinearity, Activation):
             return ops.transpose(self.forward(ops.transpose(z)))
         *hidden, last = self.layers
         for layer in hidden:
-            z = self.activation(layer(z, channels_last))
+            z = self.nonlinearity(layer(z, channels_last))
         return last(z, channels_last)

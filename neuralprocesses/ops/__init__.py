@@ -16,10 +16,12 @@ from .arrays import (
     move_axis,
     reshape,
     shape,
+    to_numpy,
     transpose,
 )
 from .chunks import loop_over_chunks
 from .phases import conv_transpose_by_phase
+from .precision import matrix_dtype, mixed, precision
 from .primitives import (
     Array,
     Cells,
@@ -120,6 +122,8 @@ __all__ = [
     "map_arrays",
     "match",
     "matmul",
+    "matrix_dtype",
+    "mixed",
     "move_axis",
     "no_graph",
     "normal_cdf",
@@ -127,6 +131,7 @@ __all__ = [
     "pad",
     "pad_edges",
     "peek",
+    "precision",
     "qr_triangle",
     "rand_gamma",
     "rand_poisson",
@@ -142,6 +147,7 @@ __all__ = [
     "sum_over",
     "take",
     "take_along",
+    "to_numpy",
     "transpose",
     "widest_float",
     "with_gradient",

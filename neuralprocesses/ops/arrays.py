@@ -41,6 +41,12 @@ def fetch_all(like: Array, arrays: Sequence[Array]) -> list[Any]:
     return [values.get(id(array), array) for array in arrays]
 
 
+def to_numpy(x: Array) -> np.ndarray:
+    """Copies an array of any size to NumPy, which has float32 in place of bfloat16."""
+    dtype = dtype_of(x).replace("bfloat16", "float32")
+    return np.array(B.to_numpy(cast(x, dtype)), dtype, order="C")
+
+
 def known(x: Array) -> np.ndarray | None:
     """Returns the value of a small array, or ``None`` while it is being traced."""
     return fetch(x, [x])[0]

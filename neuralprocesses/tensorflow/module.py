@@ -46,6 +46,12 @@ class Module(Native, tf.Module):
         return tf.Variable(parameter.centre + parameter.bound * unit)
 
     @classmethod
+    def _stepper(cls) -> Any:
+        from .stepper import TensorFlowStepper
+
+        return TensorFlowStepper
+
+    @classmethod
     def _default_array(cls) -> Array:
         return tf.zeros(())
 
@@ -54,15 +60,16 @@ class Module(Native, tf.Module):
         native = isinstance(value, tf.Module | tf.Variable) or _is_keras(value)
         return native or super()._is_part(value)
 
-    def _parameters_of(self, part: Any) -> Iterator[tuple[str, tf.Variable]]:
+    def _parameters_of(self, part: Any, buffers: bool) -> Iterator[tuple[str, tf.Variable]]:
         if isinstance(part, tf.Variable):
             yield "", part
             return
-        for i, variable in enumerate(part.trainable_variables):
-            yield str(i), variable if isinstance(variable, tf.Variable) else variable.value
+        for i, variable in enumerate(part.variables):
+            if buffers or any(variable is trained for trained in part.trainable_variables):
+                yield str(i), variable if isinstance(variable, tf.Variable) else variable.value
 
     def _assign(self, path: str, value: Array) -> None:
-        named_parameters(self)[path].assign(value)
+        named_parameters(self, buffers=True)[path].assign(value)
 
 
 def _is_keras(value: Any) -> bool:

@@ -1,5 +1,6 @@
 """Coders as ``torch.nn.Module`` objects."""
 
+import operator
 from collections.abc import Iterator
 from typing import Any
 
@@ -35,6 +36,12 @@ class Module(Native, torch.nn.Module):
         return torch.nn.ModuleList(items)
 
     @classmethod
+    def _stepper(cls) -> Any:
+        from .stepper import TorchStepper
+
+        return TorchStepper
+
+    @classmethod
     def _default_array(cls) -> torch.Tensor:
         return torch.zeros(())
 
@@ -42,12 +49,13 @@ class Module(Native, torch.nn.Module):
     def _is_part(cls, value: Any) -> bool:
         return isinstance(value, torch.nn.Module | torch.nn.Parameter)
 
-    def _parameters_of(self, part: Any) -> Iterator[tuple[str, torch.Tensor]]:
+    def _parameters_of(self, part: Any, buffers: bool) -> Iterator[tuple[str, torch.Tensor]]:
         if isinstance(part, torch.nn.Module):
             yield from part.named_parameters()
+            yield from part.named_buffers() if buffers else ()
         else:
             yield "", part
 
     def _assign(self, path: str, value: torch.Tensor) -> None:
         with torch.no_grad():
-            self.get_parameter(path).copy_(value)
+            operator.attrgetter(path)(self).copy_(value)

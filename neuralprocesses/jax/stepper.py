@@ -1,0 +1,77 @@
+"""A compiled training step on JAX, on one device or sharded over several."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from ..inputs.batch import Batch
+from ..training.static import make_static, stack
+from ..training.stepper import BETAS, Settings, Stepper
+
+
+class JaxStepper(Stepper):
+    """Gives the workers' batches a leading axis, and shards that."""
+
+    def __init__(self, model: Any, settings: Settings) -> None:
+        if jax.process_count() > 1:
+            raise ValueError("On JAX, fit trains on the devices of one process.")
+        devices = list(settings.devices or jax.tree.leaves(model)[0].devices())
+        self.workers, self.own = len(devices), range(len(devices))
+        mesh = Mesh(np.array(devices), "workers")
+        self.split, self.shared = (
+            NamedSharding(mesh, PartitionSpec(*a)) for a in (["workers"], [])
+        )
+
+        optimiser = settings.optimiser
+        if isinstance(optimiser, str):
+            named = {"adam": optax.adam(settings.rate, *BETAS), "sgd": optax.sgd(settings.rate)}
+            optimiser = named[optimiser]
+        elif not isinstance(optimiser, optax.GradientTransformation):
+            raise TypeError(f"optimiser must be a name or from optax, not {optimiser!r}.")
+        self.model, self.state = jax.device_put((model, optimiser.init(model)), self.shared)
+
+        def loss(model: Any, batch: Batch, seed: int, options: Any) -> Any:
+            return settings.loss(jax.random.key(seed), model, batch, dict(options))
+
+        def update(model: Any, state: Any, factor: float, *task: Any) -> Any:
+            value, gradient = jax.value_and_grad(loss)(model, *task)
+            with jax.numpy_dtype_promotion("standard"):
+                norm = optax.global_norm(gradient)
+                shrink = jnp.minimum(1, settings.clip / norm)
+                gradient = jax.tree.map(lambda g: g * shrink.astype(g.dtype), gradient)
+                change, moved = optimiser.update(gradient, state, model)
+                new = optax.apply_updates(model, jax.tree.map(lambda c: factor * c, change)), moved
+                value = jnp.where(jnp.isfinite(value + norm), value, jnp.nan)
+            return *jax.tree.map(
+                functools.partial(jnp.where, value == value), new, (model, state)
+            ), value
+
+        self._loss = jax.jit(loss, static_argnums=3)
+        self._update = jax.jit(update, static_argnums=5, out_shardings=self.shared)
+
+    def step(self, batches: Sequence[Batch], factor: float, seed: int) -> float:
+        batches, options = make_static(self.model, batches)
+        batch = batches[0] if self.workers == 1 else jax.device_put(stack(batches), self.split)
+        task = batch, seed, tuple(options.items())
+        self.model, self.state, loss = self._update(self.model, self.state, factor, *task)
+        return float(loss)
+
+    def loss(self, batch: Batch, seed: int) -> float:
+        (batch,), options = make_static(self.model, [batch])
+        return float(self._loss(self.model, batch, seed, tuple(options.items())))
+
+    def optimiser_state(self) -> dict[str, np.ndarray]:
+        leaves = jax.tree.leaves_with_path(self.state)
+        return {jax.tree_util.keystr(path): np.array(leaf) for path, leaf in leaves}
+
+    def restore_optimiser(self, state: dict[str, np.ndarray]) -> None:
+        if state.keys() != self.optimiser_state().keys():
+            raise KeyError(state)
+        restored = jax.tree.map_with_path(lambda at, _: state[jax.tree_util.keystr(at)], self.state)
+        self.state = jax.device_put(restored, self.shared)

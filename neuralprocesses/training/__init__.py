@@ -1,0 +1,1 @@
+"""One training loop, for which each backend supplies the step."""

@@ -1,0 +1,84 @@
+"""What a backend supplies to the training loop."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ..inputs.batch import Batch
+from ..model import Model
+
+OPTIMISERS = ("adam", "sgd")
+BETAS = 0.9, 0.99
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to take a step.
+
+    Attributes:
+        loss: Maps a random state, the model, a batch and the model's options to a scalar.
+        optimiser: One of ``OPTIMISERS``, or the backend's own.
+        rate: The peak learning rate of a named optimiser.
+        clip: The largest norm of the gradient.
+        devices: The JAX devices to use.
+    """
+
+    loss: Callable[[Any, Any, Batch, dict[str, Any]], Any]
+    optimiser: Any
+    rate: float
+    clip: float
+    devices: Any
+
+
+class Stepper(ABC):
+    """Holds a model and its optimiser. It is a context, for the length of a training.
+
+    A step averages over one batch for each worker: a device, or a process.
+
+    Attributes:
+        model: The model as it is now.
+        workers: The number of workers in all.
+        own: The workers of this process.
+    """
+
+    model: Model
+    workers: int = 1
+    own: Sequence[int] = (0,)
+
+    @abstractmethod
+    def __init__(self, model: Any, settings: Settings) -> None: ...
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:  # noqa: B027
+        pass
+
+    @abstractmethod
+    def step(self, batches: Sequence[Batch], factor: float, seed: int) -> float:
+        """Updates the weights at ``factor`` times the peak rate, and returns the loss.
+
+        If the loss or the gradient is not finite, it changes nothing and returns NaN.
+        """
+
+    @abstractmethod
+    def loss(self, batch: Batch, seed: int) -> float:
+        """Computes the loss of one batch, as in evaluation."""
+
+    @abstractmethod
+    def optimiser_state(self) -> dict[str, np.ndarray]:
+        """Copies out all that the optimiser has learnt."""
+
+    @abstractmethod
+    def restore_optimiser(self, state: dict[str, np.ndarray]) -> None:
+        """Undoes :meth:`optimiser_state`."""
+
+    def reseed(self, seed: int) -> None:  # noqa: B027
+        """Seeds whatever of the framework's a source of batches may draw on."""
+
+    def agree(self, *values: float) -> Sequence[float]:
+        """Returns the largest of each value over all processes, so that they act alike."""
+        return values

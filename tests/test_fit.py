@@ -1,0 +1,310 @@
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import neuralprocesses as core
+from neuralprocesses.inputs.batch import read_batch
+from neuralprocesses.training.static import make_static
+
+from .backends import BACKENDS
+from .helpers import build, close, gridded, numpy, points, task, weights
+
+TORCH = BACKENDS["torch"]
+QUIET = {"progress": False, "seed": 0}
+
+
+def ragged(seed, count=6):
+    """Makes batches of tasks that are constant, with contexts of several sizes."""
+    rng = np.random.default_rng(seed)
+    batches = []
+    for _ in range(count):
+        (xc, yc), (xt, yt) = points(rng, rng.integers(3, 9), batch=(8,)), points(rng, 5, batch=(8,))
+        level = rng.standard_normal((8, 1, 1)).astype("float32")
+        batches.append((xc, level + 0.1 * yc, xt, level + 0.1 * yt))
+    return batches
+
+
+def copies(model):
+    return {name: w.copy() for name, w in weights(model).items()}
+
+
+def assert_same_weights(model, expected, tolerance=0):
+    for name, value in weights(model).items():
+        close(value, expected[name], tolerance)
+
+
+def test_a_model_learns_with_few_compilations(backend, nps):
+    model, traces = nps.construct_convgnp(points_per_unit=4, unet_channels=(8, 8)), []
+
+    def objective(*args, **options):
+        traces.append(None)
+        return nps.loglik(*args, **options)
+
+    result = nps.fit(model, ragged(0, 40), steps=120, rate=1e-2, objective=objective, **QUIET)
+    history = pd.DataFrame(result.history)
+    assert (result.stopped, list(history.step)) == ("finished", list(range(10, 121, 10)))
+    assert history.rate.is_monotonic_decreasing
+    assert numpy(nps.loglik(result.model, *ragged(1)[0], normalise=True)).mean() > -0.3
+    assert backend.name == "torch" or len(traces) <= 2
+
+
+def test_a_step_follows_the_clipped_gradient(backend, nps):
+    model, (batch,) = build(nps, "gnp"), ragged(0, 1)
+    twin = build(TORCH.nps, "gnp")
+    gradients = TORCH.gradients(lambda m: core.loglik(m, *batch, normalise=True).mean(), twin)
+    norm = np.linalg.norm([numpy(g.norm()) for g in gradients.values()])
+    expected = {
+        name: w + 0.5 * 0.1 / norm * numpy(gradients[name]) for name, w in weights(twin).items()
+    }
+    options = {"optimiser": "sgd", "rate": 0.5, "clip": 0.1, "warmup": 0}
+    assert norm > 0.1
+    assert_same_weights(nps.fit(model, [batch], steps=1, **options, **QUIET).model, expected, 1e-5)
+
+
+def test_the_frameworks_own_optimiser_and_loader(backend, nps):
+    batches, model = [task(np.random.default_rng(0), batch=(4,))], build(nps, "gnp")
+    expected = nps.fit(
+        build(nps, "gnp"), batches, steps=3, optimiser="sgd", rate=0.1, **QUIET
+    ).model
+    if backend.name == "torch":
+        optimiser = torch.optim.SGD(model.parameters(), 0.1)
+        batches = torch.utils.data.DataLoader(list(zip(*batches[0], strict=True)), batch_size=4)
+    elif backend.name == "jax":
+        optimiser = pytest.importorskip("optax").sgd(0.1)
+    else:
+        optimiser = backend.framework.keras.optimizers.SGD(0.1)
+        batches = backend.framework.data.Dataset.from_tensor_slices(tuple(batches[0])).batch(4)
+    result = nps.fit(model, batches, steps=3, optimiser=optimiser, **QUIET)
+    assert_same_weights(result.model, weights(expected), 1e-5)
+
+
+class CrashError(Exception):
+    pass
+
+
+def crash_at(step):
+    def callback(so_far):
+        if so_far.history[-1]["step"] == step:
+            raise CrashError
+
+    return callback
+
+
+def test_a_resumed_run_ends_with_the_same_weights(nps, tmp_path):
+    def run(**options):
+        model = build(nps, "gnp", dim_lv=2)
+        return nps.fit(
+            model,
+            ragged(0, 7),
+            steps=30,
+            valid=ragged(1, 1),
+            valid_every=20,
+            progress=False,
+            **options,
+        )
+
+    whole, path = run(seed=5), tmp_path / "run.safetensors"
+    with pytest.raises(CrashError):
+        run(seed=5, checkpoint=path, callbacks=[crash_at(20)])
+    resumed = run(checkpoint=path)
+    assert_same_weights(resumed.model, weights(whole.model))
+    assert [row["loss"] for row in resumed.history] == [row["loss"] for row in whole.history]
+    assert_same_weights(nps.load(path), weights(whole.model))
+
+
+KILLED = """
+import os, signal, sys, torch
+import neuralprocesses.torch as nps
+from neuralprocesses.data import construct_predefined_gens
+
+torch.manual_seed(0)
+base = nps.construct_convgnp(unet_channels=(4,), points_per_unit=4)
+model = nps.Model(base.encoder, nps.Chain(torch.nn.Dropout(0.2), base.decoder))
+kill = lambda so_far: so_far.history[-1]["step"] == int(sys.argv[2]) and os.kill(os.getpid(), signal.SIGKILL)
+tasks = construct_predefined_gens()["eq"]
+nps.fit(model, tasks, steps=30, checkpoint=sys.argv[1], checkpoint_every=0, callbacks=[kill])
+"""
+
+
+def test_a_killed_process_resumes(tmp_path):
+    def run(name, step):
+        command = [sys.executable, "-c", KILLED, tmp_path / name, str(step)]
+        return subprocess.run(command, capture_output=True).returncode
+
+    assert [run("whole", 0), run("parts", 20), run("parts", 10)] == [0, -signal.SIGKILL, 0]
+    whole, parts = (
+        core.checkpoint.files.read(tmp_path / name).weights for name in ("whole", "parts")
+    )
+    assert all((whole[name] == parts[name]).all() for name in whole)
+
+
+def test_ctrl_c_keeps_the_work(tmp_path):
+    def interrupt(*args, **options):
+        calls.append(None)
+        if len(calls) == 13:
+            os.kill(os.getpid(), signal.SIGINT)
+        return core.loglik(*args, **options)
+
+    calls, path, model = [], tmp_path / "run", build(TORCH.nps, "gnp")
+    result = core.fit(model, ragged(0), steps=20, objective=interrupt, checkpoint=path, **QUIET)
+    assert (result.stopped, len(calls)) == ("interrupted", 13)
+    assert_same_weights(TORCH.nps.load(path), weights(result.model))
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    whole = core.fit(build(TORCH.nps, "gnp"), ragged(0), steps=20, **QUIET)
+    assert_same_weights(
+        core.fit(model, ragged(0), steps=20, checkpoint=path, **QUIET).model, weights(whole.model)
+    )
+
+
+def test_a_loss_that_is_not_finite_never_reaches_the_weights(nps, tmp_path):
+    good, path = ragged(0, 1)[0], tmp_path / "run"
+    bad = (*good[:3], good[3] * 1e30)
+    options = {"optimiser": "adam", "warmup": 0, "steps": 10**9, **QUIET}
+    expected = nps.fit(build(nps, "gnp"), iter([good] * 2), **options)
+    assert expected.stopped == "out of tasks"
+    with pytest.raises(FloatingPointError, match="not finite for 10 steps"):
+        nps.fit(build(nps, "gnp"), iter([good, bad, good] + [bad] * 10), checkpoint=path, **options)
+    assert_same_weights(nps.load(path), weights(expected.model), 1e-6)
+
+
+def test_bad_data_is_named_also_when_the_step_is_compiled(nps):
+    xc, yc, xt, yt = ragged(0, 1)[0]
+    with pytest.raises(ValueError, match="xt holds NaN"):
+        nps.fit(
+            build(nps, "convgnp"), [(xc, yc, np.where(xt > 0, np.nan, xt), yt)], steps=3, **QUIET
+        )
+    with pytest.raises(ValueError, match="yt"):
+        nps.fit(build(nps, "gnp", likelihood="poisson"), [(xc, yc, xt, yt)], steps=3, **QUIET)
+
+
+def test_early_stopping_keeps_the_best_model(nps):
+    (batch,), seen = ragged(0, 1), []
+    opposite = (*batch[:3], -batch[3])
+    options = {"valid": [opposite], "valid_every": 10, "patience": 2, "rate": 3e-2, **QUIET}
+    result = nps.fit(
+        build(nps, "gnp"),
+        [batch],
+        steps=300,
+        callbacks=[lambda f: seen.append(copies(f.model))],
+        **options,
+    )
+    losses = [row["valid"] for row in result.history]
+    assert (result.stopped, np.argmin(losses)) == ("no improvement", len(losses) - 3)
+    assert_same_weights(result.model, seen[-3])
+    close(-numpy(nps.loglik(result.model, *opposite, normalise=True)).mean(), min(losses))
+
+
+def test_a_time_limit_a_callback_and_the_progress_bar(capsys):
+    model = build(TORCH.nps, "gnp").eval()
+    result = core.fit(model, ragged(0), seconds=0.2, valid=ragged(1, 1))
+    assert result.history[-1]["seconds"] >= 0.2
+    assert "valid" in result.history[-1]
+    assert "100%" in capsys.readouterr().err
+    assert not model.training
+    assert (
+        core.fit(model, ragged(0), steps=99, callbacks=[lambda _: True], **QUIET).history[-1][
+            "step"
+        ]
+        == 10
+    )
+
+
+def test_bfloat16_is_close_and_keeps_the_parameters(nps):
+    def first_loss(precision):
+        model = build(nps, "convgnp", unet_channels=(16, 16), likelihood="het")
+        result = nps.fit(model, ragged(0, 1), steps=1, precision=precision, **QUIET)
+        assert {w.dtype.name for w in weights(result.model).values()} == {"float32"}
+        return result.history[0]["loss"]
+
+    assert 1e-6 < abs(first_loss("bfloat16") / first_loss(None) - 1) < 3e-2
+
+
+def test_padding_for_compilation_changes_no_score(rng):
+    model = build(TORCH.nps, "convgnp", dim_x=2, dim_yc=(1, 1, 2), dim_yt=2, dim_aux_t=1)
+    (axes, field), (x1, y1), (x2, y2) = (
+        gridded(rng, (3, 4), 2),
+        points(rng, 33, 2),
+        gridded(rng, (2, 2)),
+    )
+    contexts = [points(rng, 0, 2), points(rng, 5, 2), (axes, core.Masked(field, field[:, :1] > 0))]
+    xt, yt = core.AggregateInput((x1, 1), (x2, 0)), core.Aggregate(y1, y2)
+    batch = read_batch({"contexts": contexts, "xt": xt, "yt": yt, "aux_t": yt})
+    (padded,), options = make_static(model, [batch])
+    assert [x.shape[-1] for x, _ in padded.contexts[:2]] + [padded.yt[0].shape[-1]] == [32, 32, 64]
+    assert all(2 <= span < 3 for span in options["span"])
+    close(*(core.loglik(model, *b[:3], aux_t=b.aux_t) for b in (padded, batch)))
+
+
+def test_the_static_grid_grows_with_the_length_scales():
+    nps = BACKENDS["jax"].nps
+    model = build(nps, "convgnp")
+    nps.set_parameters(model, {name: w + 3 * (w.ndim == 0) for name, w in weights(model).items()})
+    loss = nps.fit(model, ragged(0, 1), steps=1, **QUIET).history[0]["loss"]
+    close(loss, -numpy(nps.loglik(model, *ragged(0, 1)[0], normalise=True)).mean())
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"steps": None}, "give steps, seconds or both"),
+        ({"steps": 1.5}, "steps must be an integer"),
+        ({"patience": 2}, "need valid"),
+        ({"optimiser": "Adam"}, "Did you mean 'adam'"),
+        ({"objective": "kl"}, "objective must be one of"),
+        ({"precision": "float8"}, "precision must be one of"),
+        ({"tasks": []}, "no batches"),
+        ({"tasks": [{"x": 1}]}, r"has the keys \['x'\]"),
+    ],
+)
+def test_bad_arguments(options, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        core.fit(build(TORCH.nps, "gnp"), **{"tasks": ragged(0), "steps": 1, **QUIET, **options})
+
+
+def test_a_file_that_is_no_checkpoint_is_not_overwritten(tmp_path):
+    model, path = build(TORCH.nps, "gnp"), tmp_path / "model"
+    core.save(model, path)
+    before = path.read_bytes()
+    with pytest.raises(ValueError, match="no checkpoint"):
+        core.fit(model, ragged(0), steps=1, checkpoint=path, **QUIET)
+    assert path.read_bytes() == before
+
+
+def test_two_workers_take_one_workers_step_on_the_joined_batch(backend, tmp_path):
+    launcher = [sys.executable]
+    if backend.name == "torch":
+        launcher += ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+        launcher += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    result = subprocess.run(
+        [*launcher, "-m", "tests.two_workers", backend.name, tmp_path],
+        cwd=Path(__file__).parents[1],
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"},
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert result.returncode == 0, result.stderr
+
+    from .two_workers import OPTIONS, Numbered
+
+    first = min(int(file.stem) for file in tmp_path.glob("*.drawn"))
+    assert sorted(int(file.stem) for file in tmp_path.glob("*.drawn")) == list(
+        range(first, first + 4)
+    )
+    batches = [Numbered().batch(index) for index in range(first, first + 4)]
+    joined = [
+        (*core.merge_contexts(a[:2], b[:2]), *core.merge_contexts(a[2:], b[2:]))
+        for a, b in (batches[:2], batches[2:])
+    ]
+    expected = core.fit(build(TORCH.nps, "convgnp"), joined, **OPTIONS).model
+    assert_same_weights(TORCH.nps.load(tmp_path / "run"), weights(expected), 1e-4)
+    assert not np.allclose(
+        *(weights(m)["decoder.links.2.bias"] for m in (expected, build(TORCH.nps, "convgnp")))
+    )
