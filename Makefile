@@ -4,7 +4,7 @@ BACKEND ?= torch
 TORCH := torch==2.13.0
 COMMA := ,
 
-.PHONY: test lint format demo benchmark
+.PHONY: test lint format demo benchmark convergence
 
 test: lint
 	.venv/bin/pytest -q -n auto --maxprocesses 4
@@ -24,6 +24,9 @@ demo: .venv-$(BACKEND)/ready
 
 benchmark: .venv/ready .venv-peer/ready
 	.venv/bin/python benchmarks/compare.py .venv-peer/bin/python $(ARGS)
+
+convergence: .venv/ready .venv-peer/ready
+	.venv/bin/python benchmarks/convergence.py .venv-peer/bin/python
 
 # Makes the environment of the target, and installs the arguments in it.
 define environment

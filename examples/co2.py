@@ -5,16 +5,13 @@ The model trains on the years before 1994, real gaps included, and is tested on 
 cut out of the years after.
 """
 
-import argparse
-import importlib
-import time
-from pathlib import Path
+import itertools
 
 import lab as B
 import matplotlib.pyplot as plt
 import numpy as np
+from options import parse
 from statsmodels.datasets import co2
-from tqdm import tqdm
 
 WINDOW, GAP = 160, 20  # In weeks.
 PPM = 3.0  # The unit in which the model sees the data.
@@ -39,81 +36,6 @@ def training_task(record, rng, size=16):
     starts, lengths = rng.integers(WINDOW, size=(3, size, 1)), rng.integers(1, 32, (3, size, 1))
     hidden = ((starts <= WEEKS) & (starts + lengths > WEEKS)).any(axis=0)
     return as_task(windows, hidden)[0]
-
-
-def torch_step(nps, model):
-    import torch
-
-    optimiser = torch.optim.Adam(model.parameters())
-
-    def step(model, rate, task):
-        optimiser.param_groups[0]["lr"] = rate
-        optimiser.zero_grad()
-        loss = -nps.loglik(model, *task, normalise=True).mean()
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-        optimiser.step()
-        return model, loss.item()
-
-    return step
-
-
-def jax_step(nps, model):
-    import jax
-    import optax
-
-    optimiser = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam())
-    state = optimiser.init(model)
-
-    @jax.jit
-    def update(model, state, rate, task):
-        def objective(model):
-            return -nps.loglik(model, *task, normalise=True).mean()
-
-        loss, gradient = jax.value_and_grad(objective)(model)
-        direction, state = optimiser.update(gradient, state)
-        return jax.tree.map(lambda p, d: p - rate * d, model, direction), state, loss
-
-    def step(model, rate, task):
-        nonlocal state
-        model, state, loss = update(model, state, rate, task)
-        return model, float(loss)
-
-    return step
-
-
-def tensorflow_step(nps, model):
-    import keras
-    import tensorflow as tf
-
-    optimiser = keras.optimizers.Adam(global_clipnorm=1.0)
-
-    @tf.function
-    def update(task):
-        with tf.GradientTape() as tape:
-            loss = -tf.reduce_mean(nps.loglik(model, *task, normalise=True))
-        optimiser.apply(tape.gradient(loss, model.trainable_weights), model.trainable_weights)
-        return loss
-
-    def step(model, rate, task):
-        optimiser.learning_rate = rate
-        return model, float(update(list(map(tf.constant, task))))
-
-    return step
-
-
-def train(nps, model, backend, record, seconds, rng):
-    step = globals()[f"{backend}_step"](nps, model)
-    model, average = step(model, 1e-4, training_task(record, rng))  # This one compiles.
-    start = time.perf_counter()
-    layout = "Training {bar} {n:.0f}/{total:.0f} s{postfix}"
-    with tqdm(total=seconds, bar_format=layout, mininterval=1) as bar:
-        while (done := (time.perf_counter() - start) / seconds) < 1:
-            model, loss = step(model, 3e-3 * min(20 * done, 1 - done), training_task(record, rng))
-            average += 0.02 * (loss - average)
-            bar.set_postfix_str(f"loss {average:.3f}", refresh=False)
-            bar.update(done * seconds - bar.n)
-    return model
 
 
 def evaluate(model, record):
@@ -158,28 +80,19 @@ def draw(nps, model, series, path):
     ax.set(ylabel="CO$_2$ (ppm)", title="Mauna Loa: 20-week gaps in held-out years")
     ax.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside lower center", ncols=6, frameon=False)
-    path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=110)
     print(f"Saved {path}")
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--backend", choices=["torch", "jax", "tensorflow"], default="torch")
-    parser.add_argument("--seconds", type=float, default=45)
-    parser.add_argument("--output", type=Path, default=Path("output/co2.png"))
-    options = parser.parse_args()
-
-    nps = importlib.import_module(f"neuralprocesses.{options.backend}")
-    B.set_random_seed(0)
+    nps, seconds, output = parse(__doc__, seconds=45)
     series = co2.load_pandas().data["co2"]
-    model = nps.construct_convgnp(
-        points_per_unit=1, unet_channels=(24,) * 5, num_basis_functions=8, span=WINDOW
-    )
+    model = nps.construct_convgnp(points_per_unit=1, unet_channels=(24,) * 5, num_basis_functions=8)
     past, rng = series[:"1993"].to_numpy(), np.random.default_rng(0)
-    model = train(nps, model, options.backend, past, options.seconds, rng)
+    tasks = (training_task(past, rng) for _ in itertools.count())
+    model = nps.fit(model, tasks, seconds=seconds).model
     evaluate(model, series["1994":].to_numpy())
-    draw(nps, model, series, options.output)
+    draw(nps, model, series, output / "co2.png")
 
 
 if __name__ == "__main__":

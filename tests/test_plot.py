@@ -222,5 +222,5 @@ def test_bad_input_is_named(torch, rng, tmp_path):
 def test_without_matplotlib_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     monkeypatch.delitem(sys.modules, "neuralprocesses.plot")
-    with pytest.raises(ImportError, match=r"neuralprocesses\[plot\]"):
+    with pytest.raises(ImportError, match=r"`plot` extra"):
         importlib.import_module("neuralprocesses.plot")

@@ -13,11 +13,9 @@ from .. import ops
 from ..distributions.latent import draw_each, latents
 from ..distributions.normal import MultiOutputNormal
 from ..inputs import arguments
-from ..inputs.aggregate import Aggregate, AggregateInput
-from ..inputs.batch import Batch, read_batch
+from ..inputs.batch import Batch, is_batch, is_generator, read_batch
 from ..inputs.conversion import as_array
-from ..inputs.masked import Masked
-from ..inputs.merge import mask_context
+from ..inputs.padding import pad_batches
 from ..inputs.task import Task
 from ..model import Model
 from ..ops import Array, State, to_numpy
@@ -60,9 +58,10 @@ def evaluate(
     # JAX compiles every eager operation anew for each shape.
     compiles = type(like).__module__.startswith("jax")
     for given in each_batch(tasks, num_batches):
-        batch = _padded(read_batch(given)) if compiles else read_batch(given)
+        batch = read_batch(given)
         if batch.yt is None:
             raise TypeError("yt must be an array of real numbers, but is None.")
+        batch = pad_batches(model.dims, [batch])[0][0] if compiles else batch
         with ops.no_graph(like):
             task = read_for(model, batch)
             state, part = _measure(state, rng, model, task, *sizes)
@@ -79,7 +78,7 @@ def each_batch(tasks: Any, count: int | None = None) -> Iterator[Any]:
     count = None if count is None else arguments.count("num_batches", count)
     if is_generator(tasks):
         return map(tasks.batch, range(count or tasks.num_batches))
-    if isinstance(tasks, Mapping | Batch) or _ends_in_values(tasks):
+    if is_batch(tasks):
         return iter([tasks])
     if isinstance(tasks, str) or hasattr(tasks, "shape") or not isinstance(tasks, Iterable):
         raise TypeError(
@@ -87,19 +86,6 @@ def each_batch(tasks: Any, count: int | None = None) -> Iterator[Any]:
             f"but is a {type(tasks).__name__}."
         )
     return itertools.islice(tasks, count)
-
-
-def is_generator(tasks: Any) -> bool:
-    """Tells whether batches can be asked for by their index."""
-    return hasattr(tasks, "batch") and hasattr(tasks, "num_batches")
-
-
-def _ends_in_values(tasks: Any) -> bool:
-    """Tells ``(xc, yc, xt, yt)`` from a sequence of batches."""
-    if not (isinstance(tasks, tuple | list) and tasks):
-        return False
-    last = tasks[-1]
-    return last is None or isinstance(last, Masked | Aggregate) or hasattr(last, "shape")
 
 
 def seeded(model: Model, seed: int) -> tuple[Array, State]:
@@ -117,23 +103,6 @@ def read_for(model: Model, batch: Batch) -> Task:
     """Checks a batch, and converts it for a model."""
     contexts, xt, yt, aux_t = batch
     return model(contexts, xt, yt=yt, aux_t=aux_t, method=lambda _, task: task)
-
-
-def _padded(batch: Batch) -> Batch:
-    """Pads the scattered sets of a batch, so that ragged batches have few shapes."""
-
-    def pad(x: Any, y: Any) -> tuple[Any, Any]:
-        if y is None or len(getattr(x, "shape", ())) < 3:
-            return x, y
-        return mask_context(x, y, max(32, 2 ** x.shape[-1].bit_length() // 4))
-
-    try:
-        contexts = [pad(*pair) for pair in batch.contexts]
-        if isinstance(batch.xt, AggregateInput):
-            return batch._replace(contexts=contexts)
-        return Batch(contexts, *pad(batch.xt, batch.yt), pad(batch.xt, batch.aux_t)[1])
-    except (TypeError, ValueError):
-        return batch  # The model's own check names the argument at fault.
 
 
 def _measure(

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from .aggregate import Aggregate
+from .masked import Masked
 from .task import split_data
 
 
@@ -29,3 +31,21 @@ def read_batch(batch: Any) -> Batch:
     raise TypeError(
         "A batch is (xc, yc, xt, yt), or a dict with contexts, xt and yt, but this one " + found
     )
+
+
+def is_batch(value: Any) -> bool:
+    """Tells one batch from a sequence of them."""
+    if isinstance(value, Mapping | Batch):
+        return True
+    if not (isinstance(value, tuple | list) and value):
+        return False
+    return (
+        value[-1] is None
+        or isinstance(value[-1], Masked | Aggregate)
+        or hasattr(value[-1], "shape")
+    )
+
+
+def is_generator(tasks: Any) -> bool:
+    """Tells whether batches can be asked for by their index."""
+    return hasattr(tasks, "batch") and hasattr(tasks, "num_batches")

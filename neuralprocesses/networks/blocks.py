@@ -10,7 +10,7 @@ from ..module import Module, as_module
 from .activation import Activation, as_activation
 from .convolution import DOWNSAMPLING, UPSAMPLING, Convolution, Resample
 from .field import Field, GridModule, run, run_all, stencils_of
-from .linear import RELU_GAIN
+from .linear import OUTPUT_GAIN, RELU_GAIN
 from .window import Window, covering, plan, reads
 
 
@@ -19,6 +19,14 @@ def check_dim(dim: Any) -> int:
     if arguments.count("dim", dim) > 3:
         raise ValueError(f"dim is {dim}, but convolutions work in 1 to 3 dimensions.")
     return int(dim)
+
+
+def readout_gain(dim: int) -> float:
+    """Returns the gain of a network's last layer, so that an untrained model is near its prior.
+
+    The set convolution after it adds up weights of about 2.5 along each axis.
+    """
+    return OUTPUT_GAIN / 2.5**dim
 
 
 class Stack(GridModule):
@@ -109,7 +117,7 @@ class Conv(Stack):
         residual: bool = False,
         dtype: Any = None,
         resample: str | None = None,
-        gain: float = RELU_GAIN,
+        gain: float = 1.0,
     ) -> None:
         dim, stride = check_dim(dim), arguments.count("stride", stride)
         width_in = arguments.count("in_channels", in_channels)

@@ -5,8 +5,8 @@ import math
 from typing import Any
 
 from ..inputs import arguments
-from .blocks import Conv, Stack
-from .linear import OUTPUT_GAIN, RELU_GAIN
+from .blocks import Conv, Stack, check_dim, readout_gain
+from .linear import RELU_GAIN
 
 
 class ConvNet(Stack):
@@ -63,7 +63,7 @@ class ConvNet(Stack):
                 separable=separable,
                 residual=residual,
                 dtype=dtype,
-                gain=RELU_GAIN if i < depth - 1 else OUTPUT_GAIN,
+                gain=RELU_GAIN if i < depth - 1 else readout_gain(check_dim(dim)),
             )
             for i, pair in enumerate(itertools.pairwise((*widths, out_channels)))
         ]

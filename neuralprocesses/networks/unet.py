@@ -9,10 +9,9 @@ import lab as B
 
 from ..inputs import arguments
 from .activation import as_activation
-from .blocks import Conv, check_dim
+from .blocks import Conv, check_dim, readout_gain
 from .convolution import Convolution
 from .field import Field, GridModule, run, stencils_of
-from .linear import OUTPUT_GAIN
 from .window import Window, reads
 
 INTERPOLATIONS = ("nearest", "linear", "bilinear", "trilinear")
@@ -112,7 +111,9 @@ class UNet(GridModule):
             None if callable(activations) else depth,
             "levels",
         )
-        self.final_linear = Convolution(dim, widths[0], out_channels, gain=OUTPUT_GAIN, dtype=dtype)
+        self.final_linear = Convolution(
+            dim, widths[0], out_channels, gain=readout_gain(dim), dtype=dtype
+        )
         self.stencils = stencils_of(*down, *reversed(up))
 
     def compute(self, field: Field, window: Window) -> Field:

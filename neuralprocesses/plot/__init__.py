@@ -8,7 +8,7 @@ try:
 except ImportError as error:
     raise ImportError(
         "neuralprocesses.plot needs matplotlib, which comes with the `plot` extra: "
-        "pip install 'neuralprocesses[plot]'."
+        "pip install matplotlib."
     ) from error
 
 from .channels import encoding

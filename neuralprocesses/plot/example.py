@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from .. import ops
-from ..inference.evaluate import each_batch, is_generator, read_for
+from ..inference.evaluate import each_batch, read_for
 from ..inputs import arguments
 from ..inputs.aggregate import AggregateInput, join_inputs
-from ..inputs.batch import read_batch
+from ..inputs.batch import is_generator, read_batch
 from ..inputs.conversion import is_native, read_inputs
 from ..inputs.layout import Inputs, as_points, channel_axis, is_grid, point_rank
 from ..inputs.masked import read_values

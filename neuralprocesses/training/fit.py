@@ -37,7 +37,7 @@ def fit(
     patience: int | None = None,
     objective: str | Callable[..., Any] | None = None,
     optimiser: Any = "adam",
-    rate: float = 2e-3,
+    rate: float = 3e-3,
     warmup: float = 0.05,
     clip: float | None = 1.0,
     precision: str | None = None,

@@ -1,12 +1,12 @@
 """Streams of batches, which can start at any step and are split between workers."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from ..inputs.batch import Batch, read_batch
+from ..inputs.batch import Batch, is_batch, is_generator, read_batch
 from .stepper import Stepper
 
 RESERVED = 2**20
@@ -18,13 +18,9 @@ def mix(*numbers: int) -> int:
     return int(np.random.SeedSequence(numbers).generate_state(1)[0] >> 1)
 
 
-def _is_generator(tasks: Any) -> bool:
-    return hasattr(tasks, "num_batches") and hasattr(tasks, "batch")
-
-
 def stream(tasks: Any, stepper: Stepper, seed: int, step: int) -> Iterator[list[Batch]]:
     """Yields, from a given step on, the batches of this process's workers."""
-    if _is_generator(tasks):
+    if is_generator(tasks):
         first = RESERVED * (1 + seed % RESERVED)
         for index in itertools.count(first + step * stepper.workers, stepper.workers):
             yield [read_batch(tasks.batch(index + i, scores=False)) for i in stepper.own]
@@ -53,7 +49,7 @@ def _repeat(tasks: Any, stepper: Stepper, seed: int) -> Iterator[Any]:
 
 
 def _as_iterable(tasks: Any, name: str) -> Any:
-    if isinstance(tasks, Mapping):
+    if is_batch(tasks):
         return [tasks]
     if not isinstance(tasks, Iterable):
         raise TypeError(
@@ -64,7 +60,7 @@ def _as_iterable(tasks: Any, name: str) -> Any:
 
 def validation_batches(valid: Any) -> list[Batch]:
     """Lists the batches, so that every validation sees the same ones."""
-    if _is_generator(valid):
+    if is_generator(valid):
         valid = [valid.batch(i, scores=False) for i in range(valid.num_batches)]
     if not (batches := list(map(read_batch, _as_iterable(valid, "valid")))):
         raise ValueError("valid has no batches.")

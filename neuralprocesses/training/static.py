@@ -1,7 +1,6 @@
-"""Batches in few distinct shapes, for a step that is compiled."""
+"""Static sizes for a step that is compiled."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,91 +10,16 @@ from .. import ops
 from ..coders.discretisation import HEADROOM, Discretisation
 from ..coders.lattice import TOLERANCE
 from ..coders.setconv import SetConv
-from ..inputs.aggregate import Aggregate, AggregateInput
 from ..inputs.batch import Batch
-from ..inputs.call import Call
-from ..inputs.conversion import as_array, read_inputs
-from ..inputs.extent import Extent, hull
-from ..inputs.layout import is_grid, point_shape
-from ..inputs.masked import Masked
-from ..inputs.merge import mask_context
-from ..inputs.reading import read_task
+from ..inputs.extent import Extent
+from ..inputs.padding import pad_batches
 from ..model import Model
-
-HOST = np.zeros(())
-
-
-def bucket(n: int) -> int:
-    """Rounds a number of points up to 32, 64, 96, 128, 192, 256, and so on."""
-    step = max(2 ** ((n - 1).bit_length() - 2), 32)
-    return max(-(-n // step), 1) * step
-
-
-def _sets(batch: Batch) -> list[list[Any]]:
-    """Lists the inputs of each context set and each set of targets, with what lies at them."""
-    sets = [[x, y] for x, y in batch.contexts]
-    targets = [batch.yt] if batch.aux_t is None else [batch.yt, batch.aux_t]
-    if isinstance(batch.xt, AggregateInput):
-        return sets + [list(own) for own in zip(batch.xt.inputs, *targets, strict=True)]
-    return [*sets, [batch.xt, *targets]]
-
-
-def _from_sets(sets: list[list[Any]], like: Batch) -> Batch:
-    contexts, targets = sets[: len(like.contexts)], sets[len(like.contexts) :]
-    if not isinstance(like.xt, AggregateInput):
-        return Batch(contexts, *targets[0])
-    inputs, *values = zip(*targets, strict=True)
-    xt = AggregateInput(*zip(inputs, like.xt.outputs, strict=True))
-    return Batch(contexts, xt, *(Aggregate(*own) for own in values))
-
-
-def _pad(x: Any, values: list[Any], sizes: Sequence[int]) -> list[Any]:
-    """Pads a set in NumPy, with NaN for all that is missing."""
-    result = []
-    for y in values:
-        y = Masked(*map(_on_host, (y.y, y.mask))) if isinstance(y, Masked) else _on_host(y)
-        padded, y = mask_context(x, y, sizes)
-        result.append(np.where(y.mask, y.y, np.nan))
-    if 0 in point_shape(x):  # Zero is a multiple of any size.
-        widths = [(0, n - m) for n, m in zip(sizes, point_shape(padded), strict=True)]
-        result = [
-            np.pad(y, [(0, 0)] * (y.ndim - len(widths)) + widths, constant_values=np.nan)
-            for y in result
-        ]
-        axes = zip(padded, widths, strict=True) if is_grid(padded) else [(padded, widths[0])]
-        padded = tuple(ops.pad(axis, [width]) for axis, width in axes)
-        padded = padded if is_grid(x) else padded[0]
-    return [padded, *result]
-
-
-def _on_host(array: Any) -> np.ndarray:
-    return as_array(HOST, array, "A value in a batch")
 
 
 def make_static(model: Model, batches: Sequence[Batch]) -> tuple[list[Batch], dict[str, Any]]:
     """Pads batches to one shape. Also returns the options that give them a static grid."""
-    tables = [_sets(batch) for batch in batches]
-    extents = [_check(model, batch) for batch in batches]
-    for same in zip(*tables, strict=True):
-        if same[0][0] is None:
-            for own in same:
-                own[1:] = ops.map_arrays(_on_host, own[1:])
-            continue
-        inputs = [read_inputs(HOST, own[0], "An input in a batch") for own in same]
-        sizes = np.max([point_shape(x) for x in inputs], axis=0).tolist()
-        sizes = [max(n, 1) if is_grid(inputs[0]) else bucket(n) for n in sizes]
-        for own, x in zip(same, inputs, strict=True):
-            own[:] = _pad(x, own[1:], sizes)
-    padded = [_from_sets(*pair) for pair in zip(tables, batches, strict=True)]
+    padded, extents = pad_batches(model.dims, batches)
     return padded, _grid_options(model, extents)
-
-
-def _check(model: Model, batch: Batch) -> Extent:
-    """Checks the values, which a compiled step cannot, and returns their extent."""
-    call = Call(batch.aux_t)
-    with warnings.catch_warnings(action="ignore"):  # A batch may well have no context.
-        read_task(HOST, model.dims, *batch[:3], call)
-    return hull([extent for extent, _ in call.extents.values()])
 
 
 def _grid_options(model: Model, extents: list[Extent]) -> dict[str, Any]:
