@@ -11,6 +11,7 @@ import torch
 
 import neuralprocesses as core
 from neuralprocesses.inputs.batch import read_batch
+from neuralprocesses.training.soap import Soap
 from neuralprocesses.training.static import make_static
 
 from .backends import BACKENDS
@@ -97,9 +98,30 @@ def crash_at(step):
     return callback
 
 
-def test_a_resumed_run_ends_with_the_same_weights(nps, tmp_path):
+def test_soap_equals_adam_in_the_eigenbases(backend, rng):
+    shapes = [(3, 4, 2), (3, 4, 2), (5,), ()]
+    steps = [[rng.standard_normal(shape) for shape in shapes] for _ in range(3)]
+    soap = Soap(list(map(backend.array, steps[0])), lambda f: f)
+    for gradients in steps:
+        directions = soap(list(map(backend.array, gradients)))
+
+    for i, direction in enumerate(directions):
+        history = np.array([gradients[i] for gradients in steps])
+        axes = range(history.ndim - 1) if history.ndim > 2 else []
+        bases = [
+            np.linalg.svd(np.moveaxis(history[0], a, 0).reshape(shapes[i][a], -1))[0] for a in axes
+        ]
+        rotated = np.einsum("tabc,ai,bj,ck->tijk", history, *bases) if bases else history
+        mean = np.average(rotated, axis=0, weights=[0.9**2, 0.9, 1])
+        expected = mean / np.average(rotated**2, axis=0, weights=[0.97**2, 0.97, 1]) ** 0.5
+        close(direction, np.einsum("ijk,ai,bj,ck->abc", expected, *bases) if bases else expected)
+
+
+@pytest.mark.parametrize("optimiser", ["soap", "adam"])
+def test_a_resumed_run_ends_with_the_same_weights(nps, tmp_path, optimiser):
     def run(**options):
-        model = build(nps, "gnp", dim_lv=2)
+        options["optimiser"] = optimiser
+        model = build(nps, "gnp", dim_lv=2 * (optimiser == "soap"), likelihood="het")
         return nps.fit(
             model,
             ragged(0, 7),

@@ -33,6 +33,7 @@ implements(ops.matmul)(functools.partial(jnp.matmul, precision="highest"))
 implements(ops.take_along)(lambda x, index: jnp.take_along_axis(x, index[..., None, :], -1))
 implements(ops.attention)(jax.jit(jax.nn.dot_product_attention))
 implements(ops.cholesky)(jnp.linalg.cholesky)
+implements(ops.eigenvectors)(lambda a: jnp.linalg.eigh(a)[1])
 implements(ops.qr_triangle)(functools.partial(jnp.linalg.qr, mode="r"))
 implements(ops.conv_transpose)(jax.jit(ops.conv_transpose_by_phase, static_argnums=(3, 4, 5)))
 

@@ -30,48 +30,56 @@ class JaxStepper(Stepper):
 
         optimiser = settings.optimiser
         if isinstance(optimiser, str):
-            named = {"adam": optax.adam(settings.rate, *BETAS), "sgd": optax.sgd(settings.rate)}
-            optimiser = named[optimiser]
+            adam = optax.adam(settings.rate, *BETAS)
+            optimiser = adam if optimiser == "adam" else optax.sgd(settings.rate)
         elif not isinstance(optimiser, optax.GradientTransformation):
             raise TypeError(f"optimiser must be a name or from optax, not {optimiser!r}.")
-        self.model, self.state = jax.device_put((model, optimiser.init(model)), self.shared)
+        self.model, self.moments = jax.device_put((model, optimiser.init(model)), self.shared)
 
         def loss(model: Any, batch: Batch, seed: int, options: Any) -> Any:
             return settings.loss(jax.random.key(seed), model, batch, dict(options))
 
-        def update(model: Any, state: Any, factor: float, *task: Any) -> Any:
+        def gradients(model: Any, *task: Any) -> Any:
             value, gradient = jax.value_and_grad(loss)(model, *task)
             with jax.numpy_dtype_promotion("standard"):
                 norm = optax.global_norm(gradient)
                 shrink = jnp.minimum(1, settings.clip / norm)
-                gradient = jax.tree.map(lambda g: g * shrink.astype(g.dtype), gradient)
-                change, moved = optimiser.update(gradient, state, model)
-                new = optax.apply_updates(model, jax.tree.map(lambda c: factor * c, change)), moved
-                value = jnp.where(jnp.isfinite(value + norm), value, jnp.nan)
-            return *jax.tree.map(
-                functools.partial(jnp.where, value == value), new, (model, state)
-            ), value
+                return value + 0 * norm, [
+                    g * shrink.astype(g.dtype) for g in jax.tree.leaves(gradient)
+                ]
 
-        self._loss = jax.jit(loss, static_argnums=3)
-        self._update = jax.jit(update, static_argnums=5, out_shardings=self.shared)
+        def update(model: Any, state: Any, gradients: Any, factor: float) -> Any:
+            with jax.numpy_dtype_promotion("standard"):
+                gradient = jax.tree.unflatten(jax.tree.structure(model), gradients)
+                change, state = optimiser.update(gradient, state, model)
+                return optax.apply_updates(model, jax.tree.map(lambda c: factor * c, change)), state
 
-    def step(self, batches: Sequence[Batch], factor: float, seed: int) -> float:
+        compile = functools.partial(jax.jit, out_shardings=self.shared)
+        self._loss, self._gradients = (compile(f, static_argnums=3) for f in (loss, gradients))
+        self._update = compile(update)
+        self._choose_soap(settings, jax.tree.leaves(self.model), compile)
+
+    def gradients(self, batches: Sequence[Batch], seed: int) -> tuple[float, list[Any]]:
         batches, options = make_static(self.model, batches)
         batch = batches[0] if self.workers == 1 else jax.device_put(stack(batches), self.split)
-        task = batch, seed, tuple(options.items())
-        self.model, self.state, loss = self._update(self.model, self.state, factor, *task)
-        return float(loss)
+        loss, gradients = self._gradients(self.model, batch, seed, tuple(options.items()))
+        return float(loss), gradients
+
+    def apply(self, gradients: list[Any], factor: float) -> None:
+        self.model, self.moments = self._update(self.model, self.moments, gradients, factor)
 
     def loss(self, batch: Batch, seed: int) -> float:
         (batch,), options = make_static(self.model, [batch])
         return float(self._loss(self.model, batch, seed, tuple(options.items())))
 
     def optimiser_state(self) -> dict[str, np.ndarray]:
-        leaves = jax.tree.leaves_with_path(self.state)
+        leaves = jax.tree.leaves_with_path(self.moments)
         return {jax.tree_util.keystr(path): np.array(leaf) for path, leaf in leaves}
 
     def restore_optimiser(self, state: dict[str, np.ndarray]) -> None:
         if state.keys() != self.optimiser_state().keys():
             raise KeyError(state)
-        restored = jax.tree.map_with_path(lambda at, _: state[jax.tree_util.keystr(at)], self.state)
-        self.state = jax.device_put(restored, self.shared)
+        restored = jax.tree.map_with_path(
+            lambda at, _: state[jax.tree_util.keystr(at)], self.moments
+        )
+        self.moments = jax.device_put(restored, self.shared)

@@ -255,6 +255,11 @@ def cholesky(a: Array) -> Array:
 
 
 @primitive
+def eigenvectors(a: Array) -> Array:
+    """Computes the eigenvectors of a symmetric matrix as columns, by rising eigenvalue."""
+
+
+@primitive
 def qr_triangle(a: Array) -> Array:
     """Computes the upper triangle ``r`` of the QR decomposition of a tall matrix."""
 

@@ -46,6 +46,7 @@ implements(ops.normal_quantile)(tf.math.ndtri)
 implements(ops.conv_transpose)(ops.conv_transpose_by_phase)
 implements(ops.matmul)(tf.matmul)
 implements(ops.cholesky)(tf.linalg.cholesky)
+implements(ops.eigenvectors)(lambda a: tf.linalg.eigh(a)[1])
 implements(ops.qr_triangle)(lambda a: tf.linalg.qr(a).r)
 ops.is_random_state.register(tf.random.Generator, lambda value: True)
 

@@ -1,6 +1,6 @@
 """A compiled training step on TensorFlow, under the model's ``tf.distribute`` strategy."""
 
-import math
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,7 +15,7 @@ from ..training.stepper import BETAS, Settings, Stepper
 
 
 class TensorFlowStepper(Stepper):
-    """Computes the gradient in one function and applies it in another, if it is finite."""
+    """Gives each replica of the strategy its own batch."""
 
     def __init__(self, model: Any, settings: Settings) -> None:
         if settings.devices is not None:
@@ -32,13 +32,14 @@ class TensorFlowStepper(Stepper):
         with self.strategy.scope():
             if settings.optimiser == "adam":
                 self.optimiser = keras.optimizers.Adam(settings.rate, *BETAS, epsilon=1e-8)
-            elif settings.optimiser == "sgd":
+            elif isinstance(settings.optimiser, str):
                 self.optimiser = keras.optimizers.SGD(settings.rate)
             elif not isinstance(self.optimiser, keras.optimizers.Optimizer):
                 raise TypeError(f"optimiser must be a name or from Keras, not {self.optimiser!r}.")
             if not self.optimiser.built:
                 self.optimiser.build(self.weights)
             self.generator = tf.random.Generator.from_seed(0)
+        self._choose_soap(settings, self.weights, functools.partial(tf.function, autograph=False))
         self.peak = float(self.optimiser.learning_rate.numpy())
         self._gradient, self._apply, self._loss = (
             tf.function(f, autograph=False)
@@ -77,13 +78,13 @@ class TensorFlowStepper(Stepper):
         batches, options = make_static(self.model, batches)
         return [Batch(*ops.map_arrays(tf.constant, tuple(batch))) for batch in batches], options
 
-    def step(self, batches: Sequence[Batch], factor: float, seed: int) -> float:
+    def gradients(self, batches: Sequence[Batch], seed: int) -> tuple[float, list[Any]]:
         loss, gradients = self._gradient(*self._prepare(batches, seed))
-        if not math.isfinite(loss):
-            return math.nan
+        return float(loss), gradients
+
+    def apply(self, gradients: list[Any], factor: float) -> None:
         self.optimiser.learning_rate = factor * self.peak
         self._apply(gradients)
-        return float(loss)
 
     def loss(self, batch: Batch, seed: int) -> float:
         (batch,), options = self._prepare([batch], seed)

@@ -28,6 +28,7 @@ implements(ops.layer_norm)(lambda x, w, b: functional.layer_norm(x, w.shape, w, 
 implements(ops.take_along)(lambda x, index: x.take_along_dim(index.long().unsqueeze(-2), -1))
 implements(ops.no_graph)(lambda like: torch.no_grad())
 implements(ops.matmul)(torch.matmul)
+implements(ops.eigenvectors)(lambda a: torch.linalg.eigh(a)[1].contiguous())
 implements(ops.qr_triangle)(lambda a: torch.linalg.qr(a).R)
 ops.is_random_state.register(torch.Generator, lambda value: True)
 

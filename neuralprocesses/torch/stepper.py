@@ -28,12 +28,13 @@ class TorchStepper(Stepper):
         self.optimiser = settings.optimiser
         if settings.optimiser == "adam":
             self.optimiser = torch.optim.Adam(self.parameters, settings.rate, BETAS, fused=True)
-        elif settings.optimiser == "sgd":
-            self.optimiser = torch.optim.SGD(self.parameters, settings.rate)
+        elif isinstance(settings.optimiser, str):
+            self.optimiser = torch.optim.SGD(self.parameters, settings.rate, foreach=True)
         elif not isinstance(self.optimiser, torch.optim.Optimizer):
             raise TypeError(
                 f"optimiser must be a name or from torch.optim, not {self.optimiser!r}."
             )
+        self._choose_soap(settings, self.parameters, torch.no_grad())
         self.peaks = [group["lr"] for group in self.optimiser.param_groups]
 
     def __enter__(self) -> Self:
@@ -75,9 +76,10 @@ class TorchStepper(Stepper):
         distributed.all_reduce(shared, how)
         return shared.tolist()
 
-    def step(self, batches: Sequence[Batch], factor: float, seed: int) -> float:
+    def gradients(self, batches: Sequence[Batch], seed: int) -> tuple[float, list[torch.Tensor]]:
         self.reseed(seed + self.own[0])
-        self.optimiser.zero_grad()
+        for parameter in self.parameters:
+            parameter.grad = None
         buffers = [(buffer, buffer.clone()) for buffer in self.wrapped.buffers()]
         loss = self.settings.loss(None, self.wrapped, batches[0], {})
         loss.backward()
@@ -86,10 +88,14 @@ class TorchStepper(Stepper):
         if not math.isfinite(total):
             for buffer, before in buffers:
                 buffer.copy_(before)
-            return math.nan
+        gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in self.parameters]
+        return total / self.workers, gradients
+
+    def apply(self, gradients: list[torch.Tensor], factor: float) -> None:
+        for parameter, gradient in zip(self.parameters, gradients, strict=True):
+            parameter.grad = None if parameter.grad is None else gradient
         self._set_rates(factor)
         self.optimiser.step()
-        return total / self.workers
 
     def loss(self, batch: Batch, seed: int) -> float:
         self.reseed(seed)

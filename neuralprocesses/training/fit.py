@@ -36,7 +36,7 @@ def fit(
     valid_every: int | None = None,
     patience: int | None = None,
     objective: str | Callable[..., Any] | None = None,
-    optimiser: Any = "adam",
+    optimiser: Any = "soap",
     rate: float = 3e-3,
     warmup: float = 0.05,
     clip: float | None = 1.0,
@@ -66,7 +66,7 @@ def fit(
         patience: Stop after this many validations without improvement.
         objective: ``"loglik"``, ``"elbo"``, or a function that is called as they are. By default
             ``"elbo"`` with a latent variable, and otherwise ``"loglik"``.
-        optimiser: ``"adam"``, ``"sgd"``, or the framework's own, whose rate is then the peak: a
+        optimiser: ``"soap"``, ``"adam"``, ``"sgd"``, or the framework's own, whose rate is then the peak: a
             ``torch.optim`` or Keras optimiser, or an optax transformation.
         rate: The peak learning rate.
         warmup: The fraction of the run over which the rate rises.

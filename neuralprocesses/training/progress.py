@@ -45,7 +45,7 @@ def write_checkpoint(
 ) -> None:
     """Writes a model file with the best weights so far, and with all needed to resume."""
     current = files.snapshot(stepper.model)
-    extra = {f"optimiser/{name}": array for name, array in stepper.optimiser_state().items()}
+    extra = {f"optimiser/{name}": array for name, array in stepper.state().items()}
     extra |= {f"current/{name}": array for name, array in current.items() if best}
     record = {"stepper": type(stepper).__name__, **vars(progress)}
     files.write(path, stepper.model, best or current, extra, record)
@@ -67,7 +67,7 @@ def read_checkpoint(path: Any, stepper: Stepper) -> tuple[Progress, Weights | No
         return {rest: array for (first, _, rest), array in items if first == name}
 
     try:
-        stepper.restore_optimiser(group("optimiser"))
+        stepper.restore(group("optimiser"))
     except (KeyError, ValueError):
         raise ValueError(f"{path} is from a run with another optimiser.") from None
     set_parameters(stepper.model, group("current") or contents.weights)

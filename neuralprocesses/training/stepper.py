@@ -1,5 +1,6 @@
 """What a backend supplies to the training loop."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,8 +10,10 @@ import numpy as np
 
 from ..inputs.batch import Batch
 from ..model import Model
+from ..ops import Array
+from .soap import Soap
 
-OPTIMISERS = ("adam", "sgd")
+OPTIMISERS = ("soap", "adam", "sgd")
 BETAS = 0.9, 0.99
 
 
@@ -51,18 +54,41 @@ class Stepper(ABC):
     @abstractmethod
     def __init__(self, model: Any, settings: Settings) -> None: ...
 
+    def _choose_soap(self, settings: Settings, parameters: Sequence[Array], compile: Any) -> None:
+        self.soap = Soap(parameters, compile) if settings.optimiser == "soap" else None
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:  # noqa: B027
         pass
 
-    @abstractmethod
     def step(self, batches: Sequence[Batch], factor: float, seed: int) -> float:
         """Updates the weights at ``factor`` times the peak rate, and returns the loss.
 
         If the loss or the gradient is not finite, it changes nothing and returns NaN.
         """
+        loss, gradients = self.gradients(batches, seed)
+        if not math.isfinite(loss):
+            return math.nan
+        self.apply(self.soap(gradients) if self.soap else gradients, factor)
+        return loss
+
+    def state(self) -> dict[str, np.ndarray]:
+        """Copies out all that the optimiser has learnt."""
+        return self.soap.state() if self.soap else self.optimiser_state()
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        """Undoes :meth:`state`, or raises a ``KeyError`` if that is another optimiser's."""
+        (self.soap.restore if self.soap else self.restore_optimiser)(state)
+
+    @abstractmethod
+    def gradients(self, batches: Sequence[Batch], seed: int) -> tuple[float, list[Array]]:
+        """Returns the loss, NaN if the gradient is not finite, and the clipped gradients."""
+
+    @abstractmethod
+    def apply(self, gradients: list[Array], factor: float) -> None:
+        """Takes a step of the framework's optimiser, at ``factor`` times the peak rate."""
 
     @abstractmethod
     def loss(self, batch: Batch, seed: int) -> float:
@@ -70,7 +96,7 @@ class Stepper(ABC):
 
     @abstractmethod
     def optimiser_state(self) -> dict[str, np.ndarray]:
-        """Copies out all that the optimiser has learnt."""
+        """Copies out the state of the framework's optimiser."""
 
     @abstractmethod
     def restore_optimiser(self, state: dict[str, np.ndarray]) -> None:
