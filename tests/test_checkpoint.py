@@ -78,6 +78,10 @@ def test_foreign_layers_load_into_a_given_model_with_their_buffers(path, rng):
     nps.save(model.eval(), path)
     with pytest.raises(ValueError, match=r"load\(path, model\)"):
         nps.load(path)
+    other = make()
+    other.decoder.links[1].f = torch.tanh
+    with pytest.raises(ValueError, match=r"another architecture.*abs.*tanh"):
+        nps.load(path, other)
     same_prediction(nps.load(path, make()).eval()(*data), model(*data), tolerance=0)
 
 

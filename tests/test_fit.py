@@ -290,6 +290,47 @@ def test_bad_arguments(options, message):
         core.fit(build(TORCH.nps, "gnp"), **{"tasks": ragged(0), "steps": 1, **QUIET, **options})
 
 
+@pytest.mark.parametrize("valid", [False, True])
+def test_a_resumed_run_is_not_held_to_a_best_on_other_tasks(tmp_path, valid):
+    old, options = ragged(0, 1), {"checkpoint": tmp_path / "run", **QUIET}
+    new = [(xc, yc + 5, xt, yt + 5) for xc, yc, xt, yt in old]
+    first = core.fit(build(TORCH.nps, "gnp"), old, steps=20, valid=old, **options).model
+    second = core.fit(
+        build(TORCH.nps, "gnp"), new, steps=40, valid=new if valid else None, **options
+    )
+    assert core.loglik(second.model, *new[0]).mean() > core.loglik(first, *new[0]).mean() + 1
+
+
+def test_a_run_that_stops_early_saves_the_model_that_it_returns(tmp_path):
+    options = {"valid": ragged(0, 1), "valid_every": 7, "checkpoint": tmp_path / "run", **QUIET}
+    result = core.fit(build(TORCH.nps, "gnp"), iter(ragged(0, 1) * 12), steps=99, **options)
+    assert_same_weights(TORCH.nps.load(tmp_path / "run"), weights(result.model))
+
+
+def test_a_call_that_takes_no_step_leaves_the_checkpoint_alone(tmp_path):
+    path, model = tmp_path / "run", build(TORCH.nps, "gnp")
+    with pytest.raises(TypeError, match="tasks must be"):
+        core.fit(model, 5, steps=2, checkpoint=path, **QUIET)
+    assert not path.exists()
+    core.fit(model, ragged(0), steps=2, checkpoint=path, **QUIET)
+    before = path.read_bytes()
+    with pytest.warns(UserWarning, match="already finished"):
+        core.fit(model, ragged(0), steps=2, checkpoint=path, **QUIET)
+    with pytest.raises(ValueError, match="another optimiser"):
+        core.fit(model, ragged(0), steps=4, optimiser="sgd", checkpoint=path, **QUIET)
+    with pytest.raises(FileExistsError):
+        core.fit(model, None, steps=4, checkpoint=path / "inside a file", **QUIET)
+    model.encoder.requires_grad_(False)
+    with pytest.raises(ValueError, match="another set of trainable parameters"):
+        core.fit(model, ragged(0), steps=4, checkpoint=path, **QUIET)
+    assert path.read_bytes() == before
+
+
+def test_only_true_from_a_callback_stops_the_run():
+    result = core.fit(build(TORCH.nps, "gnp"), ragged(0), steps=11, callbacks=[repr], **QUIET)
+    assert result.stopped == "finished"
+
+
 def test_a_file_that_is_no_checkpoint_is_not_overwritten(tmp_path):
     model, path = build(TORCH.nps, "gnp"), tmp_path / "model"
     core.save(model, path)

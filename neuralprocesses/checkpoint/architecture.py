@@ -36,7 +36,8 @@ def describe(model: Module) -> dict[str, Any]:
         kind = type(value)
         if hasattr(kind, "_backend") and kind in kind._twins.values():  # type: ignore[attr-defined]
             kind = kind.__bases__[0]
-        description: dict[str, Any] = {"foreign": kind.__name__}
+        named = value.f if isinstance(value, Apply) else kind
+        description: dict[str, Any] = {"foreign": getattr(named, "__name__", type(named).__name__)}
         if _is_ours(kind):
             given = json.loads(value._arguments)
             arguments = {name: argument(value, name, given[name]) for name in given}

@@ -57,7 +57,7 @@ class JaxStepper(Stepper):
         compile = functools.partial(jax.jit, out_shardings=self.shared)
         self._loss, self._gradients = (compile(f, static_argnums=3) for f in (loss, gradients))
         self._update = compile(update)
-        self._choose_soap(settings, jax.tree.leaves(self.model), compile)
+        self._set_up(settings, jax.tree.leaves(self.model), compile)
 
     def gradients(self, batches: Sequence[Batch], seed: int) -> tuple[float, list[Any]]:
         batches, options = make_static(self.model, batches)

@@ -39,7 +39,9 @@ class TensorFlowStepper(Stepper):
             if not self.optimiser.built:
                 self.optimiser.build(self.weights)
             self.generator = tf.random.Generator.from_seed(0)
-        self._choose_soap(settings, self.weights, functools.partial(tf.function, autograph=False))
+        if isinstance(self.optimiser.get_config()["learning_rate"], dict):
+            raise ValueError("fit schedules the rate itself. Give the optimiser a constant one.")
+        self._set_up(settings, self.weights, functools.partial(tf.function, autograph=False))
         self.peak = float(self.optimiser.learning_rate.numpy())
         self._gradient, self._apply, self._loss = (
             tf.function(f, autograph=False)

@@ -34,7 +34,7 @@ class TorchStepper(Stepper):
             raise TypeError(
                 f"optimiser must be a name or from torch.optim, not {self.optimiser!r}."
             )
-        self._choose_soap(settings, self.parameters, torch.no_grad())
+        self._set_up(settings, self.parameters, torch.no_grad())
         self.peaks = [group["lr"] for group in self.optimiser.param_groups]
 
     def __enter__(self) -> Self:

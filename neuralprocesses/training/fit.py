@@ -17,7 +17,7 @@ from ..inputs.batch import Batch
 from ..model import Model
 from ..module import unwrap, walk
 from .loop import Fit, Loop, Plan
-from .progress import Progress, read_checkpoint
+from .progress import Progress, check_writable, read_checkpoint
 from .sources import stream, validation_batches
 from .stepper import OPTIMISERS, Settings
 
@@ -124,6 +124,8 @@ def fit(
         progress=progress,
         explain=lambda model, batch: loss(None, model, batch, {}),
     )
+    if checkpoint is not None:
+        check_writable(checkpoint)
     seed = _draw_seed(inner) if seed is None else arguments.count("seed", seed, 0)
     with inner._stepper()(model, settings) as stepper:
         state, best = Progress(int(stepper.agree(seed)[0])), None

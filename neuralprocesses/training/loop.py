@@ -6,10 +6,12 @@ import signal
 import statistics
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+import numpy as np
 from tqdm.auto import tqdm
 
 from ..checkpoint.files import snapshot
@@ -91,43 +93,66 @@ class Loop:
 
     def run(self, batches: Iterator[list[Batch]]) -> Fit[Any]:
         """Trains, and returns the best model. Whatever ends it, the checkpoint keeps the work."""
+        if self.state.step:
+            self._resume()
         layout = "{desc} {percentage:3.0f}% {bar} {elapsed}<{remaining}{postfix}"
         shown = self.plan.progress and self.chief
         bar = tqdm(desc="fit", total=1, initial=self.done, bar_format=layout, disable=not shown)
+        first = self.state.step
         try:
             with bar, _interrupt_between_steps() as interrupted:
                 stopped = self._steps(batches, bar, interrupted)
+            if stopped != "finished" and self.plan.valid and self.state.step > first:
+                self._keep_if_best(self._validation_loss())
         except KeyboardInterrupt:
             stopped = "interrupted"
         finally:
-            self._save()
-        if stopped != "finished" and self.plan.valid and self.state.step:
-            self._keep_if_best(self._validation_loss())
+            if self.state.step > first:
+                self._save()
         if self.best:
             set_parameters(self.stepper.model, self.best)
         return Fit(self.stepper.model, self.state.history, stopped)
 
+    def _resume(self) -> None:
+        """Makes the best weights of a checkpoint compete on this call's validation tasks."""
+        if self.done == 1:
+            warnings.warn(
+                f"The run in {self.plan.checkpoint} has already finished, so fit returns its model "
+                "and takes no step. Give more steps or seconds, or another checkpoint.",
+                stacklevel=4,
+            )
+        elif not self.plan.valid:
+            self.best, self.state.best, self.state.stale = None, None, 0
+        elif self.best:
+            current = snapshot(self.stepper.model)
+            set_parameters(self.stepper.model, self.best)
+            loss = self._validation_loss()
+            set_parameters(self.stepper.model, current)
+            if not math.isclose(loss, self.state.best or 0, rel_tol=1e-4):
+                self.state.best, self.state.stale = loss if math.isfinite(loss) else None, 0
+
     def _steps(self, batches: Iterator[list[Batch]], bar: Any, interrupted: list[int]) -> str:
         state, plan = self.state, self.plan
-        start, saved = time.perf_counter() - state.seconds, state.seconds
+        start, saved = None, state.seconds
         while self.done < 1:
             if state.stale >= plan.patience:
                 return "no improvement"
             if (group := next(batches, None)) is None:
                 return "out of tasks"
+            # Before its first batch, a resumed run may have had to skip many.
+            start = start or time.perf_counter() - state.seconds
             factor = self.factor
             loss = self.stepper.step(group, factor, mix(state.seed, state.step))
-            state.step += 1
-            state.seconds, stop = self.stepper.agree(time.perf_counter() - start, len(interrupted))
             self._count(loss, group)
+            state.seconds, stop = self.stepper.agree(time.perf_counter() - start, len(interrupted))
 
             validate = bool(plan.valid) and (self.done == 1 or self._validation_is_due())
             if validate or self.done == 1 or state.step % LOG_EVERY == 0:
                 row = self._log(factor, validate)
                 bar.set_postfix_str(f"step {state.step}, loss {row['loss']:.3f}", refresh=False)
                 bar.update(self.done - bar.n)
-                so_far = Fit(self.stepper.model, state.history)
-                if self.stepper.agree(sum(bool(f(so_far)) for f in plan.callbacks))[0]:
+                answers = [f(Fit(self.stepper.model, state.history)) for f in plan.callbacks]
+                if self.stepper.agree(sum(a is True or a is np.True_ for a in answers))[0]:
                     return "callback"
             if stop:
                 return "interrupted"
@@ -137,14 +162,12 @@ class Loop:
         return "finished"
 
     def _count(self, loss: float, group: list[Batch]) -> None:
-        if math.isfinite(loss):
-            self.state.losses.append(loss)
-            self.state.failures = 0
-            return
-        self.state.failures += 1
-        if self.state.failures == 1:
+        if not (math.isfinite(loss) or self.state.failures):
             for batch in group:  # Unlike a compiled step, this raises for a value that is bad.
                 self.plan.explain(self.stepper.model, batch)
+        self.state.step += 1
+        self.state.failures = 0 if math.isfinite(loss) else self.state.failures + 1
+        self.state.losses += [loss] * math.isfinite(loss)
         if self.state.failures >= MOST_FAILURES:
             self.state.failures = 0
             raise FloatingPointError(

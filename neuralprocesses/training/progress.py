@@ -1,7 +1,9 @@
 """How far a training has come, and its checkpoint."""
 
 import os
+import tempfile
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -47,8 +49,15 @@ def write_checkpoint(
     current = files.snapshot(stepper.model)
     extra = {f"optimiser/{name}": array for name, array in stepper.state().items()}
     extra |= {f"current/{name}": array for name, array in current.items() if best}
-    record = {"stepper": type(stepper).__name__, **vars(progress)}
+    record = {"stepper": stepper.identity, **vars(progress)}
     files.write(path, stepper.model, best or current, extra, record)
+
+
+def check_writable(path: Any) -> None:
+    """Raises now the error that writing a checkpoint would raise later."""
+    folder = Path(path).resolve().parent
+    folder.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=folder).close()
 
 
 def read_checkpoint(path: Any, stepper: Stepper) -> tuple[Progress, Weights | None]:
@@ -56,11 +65,12 @@ def read_checkpoint(path: Any, stepper: Stepper) -> tuple[Progress, Weights | No
     contents = files.read(path)
     files.check_architecture(path, contents, stepper.model)
     record = dict(contents.header.get("training") or {})
-    if record.pop("stepper", None) != type(stepper).__name__:
-        raise ValueError(
-            f"{path} is no checkpoint of fit on this backend, so it will not be overwritten. To "
-            "start from its weights, load it, and give checkpoint another path."
-        )
+    cure = "To start from its weights, load it, and give checkpoint another path."
+    if not (saved := record.pop("stepper", None)):
+        raise ValueError(f"{path} is no checkpoint of fit, so it will not be overwritten. {cure}")
+    for trait, own in stepper.identity.items():
+        if saved.get(trait) != own:
+            raise ValueError(f"{path} is from a run with another {trait}. {cure}")
 
     def group(name: str) -> Weights:
         items = ((key.partition("/"), array) for key, array in contents.extra.items())
@@ -69,6 +79,6 @@ def read_checkpoint(path: Any, stepper: Stepper) -> tuple[Progress, Weights | No
     try:
         stepper.restore(group("optimiser"))
     except (KeyError, ValueError):
-        raise ValueError(f"{path} is from a run with another optimiser.") from None
+        raise ValueError(f"{path} is from a run with another optimiser. {cure}") from None
     set_parameters(stepper.model, group("current") or contents.weights)
     return Progress(**record), contents.weights if group("current") else None

@@ -6,6 +6,7 @@ correlations vanish nearly halves the number of steps that a ConvCNP needs. No f
 so it is written once here, and its directions go to the framework's plain gradient descent.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -85,11 +86,11 @@ class Soap:
         self.members, self.steps = list(members.values()), 0
         self.groups = [self._start(parameters[own[0]], len(own)) for own in self.members]
         self._directions = compile(self._directions_of)
-        self._surveys = [compile(lambda *args, r=r: self._survey_of(*args, r)) for r in (0, 1)]
+        self._surveys = [compile(functools.partial(self._survey_of, r)) for r in (False, True)]
 
     @staticmethod
     def _start(parameter: Array, count: int) -> Group:
-        rows, columns, *taps = (*parameter.shape, 1, 1)
+        rows, columns, *taps = (*ops.shape(parameter), 1, 1)
         like = ops.convert(parameter, 0, max(ops.dtype_of(parameter), "float32"))
         shape = (count, rows, columns, math.prod(taps))
         axes = [a for a in (1, 2, 3) if 1 < shape[a] <= WIDE and len(parameter.shape) > 1]
@@ -106,7 +107,7 @@ class Soap:
             for s, g in zip(stacks, groups, strict=True)
         ]
 
-    def _survey_of(self, gradients: Sequence[Array], groups: list[Group], rotate: bool) -> Any:
+    def _survey_of(self, rotate: bool, gradients: Sequence[Array], groups: list[Group]) -> Any:
         pairs = zip(groups, self._stack(gradients, groups), strict=True)
         return [_survey(group, gradient, rotate) for group, gradient in pairs]
 

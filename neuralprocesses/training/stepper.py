@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from .. import ops
 from ..inputs.batch import Batch
 from ..model import Model
 from ..ops import Array
@@ -45,6 +46,7 @@ class Stepper(ABC):
         model: The model as it is now.
         workers: The number of workers in all.
         own: The workers of this process.
+        identity: What must be the same for a run to be resumed.
     """
 
     model: Model
@@ -54,8 +56,15 @@ class Stepper(ABC):
     @abstractmethod
     def __init__(self, model: Any, settings: Settings) -> None: ...
 
-    def _choose_soap(self, settings: Settings, parameters: Sequence[Array], compile: Any) -> None:
+    def _set_up(self, settings: Settings, parameters: Sequence[Array], compile: Any) -> None:
+        """Does the part of the constructor that is the same on every backend."""
         self.soap = Soap(parameters, compile) if settings.optimiser == "soap" else None
+        named = isinstance(settings.optimiser, str)
+        self.identity = {
+            "backend": type(self).__name__,
+            "optimiser": settings.optimiser if named else type(settings.optimiser).__name__,
+            "set of trainable parameters": [list(ops.shape(p)) for p in parameters],
+        }
 
     def __enter__(self) -> Self:
         return self
