@@ -149,7 +149,11 @@ from neuralprocesses.data import construct_predefined_gens
 torch.manual_seed(0)
 base = nps.construct_convgnp(unet_channels=(4,), points_per_unit=4)
 model = nps.Model(base.encoder, nps.Chain(torch.nn.Dropout(0.2), base.decoder))
-kill = lambda so_far: so_far.history[-1]["step"] == int(sys.argv[2]) and os.kill(os.getpid(), signal.SIGKILL)
+
+def kill(so_far):
+    if so_far.history[-1]["step"] == int(sys.argv[2]):
+        os.kill(os.getpid(), signal.SIGKILL)
+
 tasks = construct_predefined_gens()["eq"]
 nps.fit(model, tasks, steps=30, checkpoint=sys.argv[1], checkpoint_every=0, callbacks=[kill])
 """

@@ -66,8 +66,8 @@ def fit(
         patience: Stop after this many validations without improvement.
         objective: ``"loglik"``, ``"elbo"``, or a function that is called as they are. By default
             ``"elbo"`` with a latent variable, and otherwise ``"loglik"``.
-        optimiser: ``"soap"``, ``"adam"``, ``"sgd"``, or the framework's own, whose rate is then the peak: a
-            ``torch.optim`` or Keras optimiser, or an optax transformation.
+        optimiser: ``"soap"``, ``"adam"``, ``"sgd"``, or the framework's own, whose rate is then
+            the peak: a ``torch.optim`` or Keras optimiser, or an optax transformation.
         rate: The peak learning rate.
         warmup: The fraction of the run over which the rate rises.
         clip: The largest norm of the gradient.

@@ -171,9 +171,9 @@ class Loop:
         if self.state.failures >= MOST_FAILURES:
             self.state.failures = 0
             raise FloatingPointError(
-                f"The loss or its gradient was not finite for {MOST_FAILURES} steps in a row, up to "
-                f"step {self.state.step}. Those steps changed no weight. Scale the values to about "
-                "unit size, or lower the rate."
+                f"The loss or its gradient was not finite for {MOST_FAILURES} steps in a row, up "
+                f"to step {self.state.step}. Those steps changed no weight. Scale the values to "
+                "about unit size, or lower the rate."
             )
 
     def _validation_is_due(self) -> bool:
