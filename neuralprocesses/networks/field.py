@@ -53,7 +53,9 @@ class Field(ops.Structure):
         for axis, (a, b, start, stop) in enumerate(zip(*box, *self.window.box, strict=True), 1):
             i, n = np.arange(a - start, b - start), stop - start
             after = n - period + (i - n) % period
-            z = ops.take(z, np.where(i < 0, i % period, np.where(i < n, i, after)), axis)
+            index = np.where(i < 0, i % period, np.where(i < n, i, after))
+            # A window is shorter than its period only where nothing beyond it will be read.
+            z = ops.take(z, np.clip(index, 0, n - 1), axis)
         return z
 
 

@@ -125,8 +125,8 @@ class Soap:
             direction = _rotate(mean * (size * (square + 1e-14) ** -0.5), group.bases, back=True)
             like = gradients[own[0]]
             direction = ops.match(like, ops.reshape(direction, (len(own), *like.shape)))
-            for i, own_direction in zip(own, B.unstack(direction, axis=0), strict=True):
-                directions[i] = own_direction
+            for place, i in enumerate(own):
+                directions[i] = direction[place]
         return directions, updated
 
     def __call__(self, gradients: Sequence[Array]) -> list[Array]:
