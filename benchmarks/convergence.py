@@ -60,7 +60,7 @@ def main(peer):
     theirs, steps, reached = map(float, printed.split())
     print(f"0.2.7: {theirs:.0f} s, {steps:.0f} steps, gap {reached:.4f}", flush=True)
 
-    for seconds in (8, 10, 12, 15, 18, 22, 27, 33, 40):
+    for seconds in (10, 12, 14, 16, 18, 20, 23, 26, 30, 35, 40):
         torch.manual_seed(0)
         model = nps.construct_convgnp(likelihood="het")
         result = nps.fit(model, tasks, seconds=seconds, progress=False)
