@@ -22,7 +22,7 @@ SMALL |= {
 
 
 def numpy(x):
-    x = x.detach() if hasattr(x, "detach") else x
+    x = x.detach().cpu() if hasattr(x, "detach") else x
     return np.asarray(x.numpy() if hasattr(x, "numpy") else x)
 
 
