@@ -3,6 +3,7 @@ BACKEND ?= torch
 # The tests and benchmarks use one known release. The package itself takes a range.
 TORCH := torch==2.13.0
 COMMA := ,
+PEER := --peer .venv-peer/bin/python
 
 .PHONY: test lint format demo benchmark convergence
 
@@ -22,11 +23,11 @@ format: .venv/ready
 demo: .venv-$(BACKEND)/ready
 	.venv-$(BACKEND)/bin/python examples/co2.py --backend $(BACKEND)
 
-benchmark: .venv/ready .venv-peer/ready
-	.venv/bin/python benchmarks/compare.py .venv-peer/bin/python $(ARGS)
+benchmark: .venv/ready .venv-peer/ready .venv-dl4bi/ready
+	.venv/bin/python benchmarks/compare.py $(PEER) --dl4bi .venv-dl4bi/bin/python $(ARGS)
 
 convergence: .venv/ready .venv-peer/ready
-	.venv/bin/python benchmarks/convergence.py .venv-peer/bin/python
+	.venv/bin/python benchmarks/compare.py $(PEER) --workloads convergence $(ARGS)
 
 # Makes the environment of the target, and installs the arguments in it.
 define environment
@@ -40,6 +41,9 @@ endef
 
 .venv-peer/ready:
 	$(call environment,$(TORCH) neuralprocesses==0.2.7)
+
+.venv-dl4bi/ready:
+	$(call environment,dl4bi==0.1.3)
 
 .venv-torch/ready .venv-jax/ready .venv-tensorflow/ready: .venv-%/ready: pyproject.toml
 	$(call environment,$(if $(filter torch,$*),$(TORCH)) --editable ".[$*$(COMMA)experiments]")

@@ -1,83 +1,201 @@
-"""Times this package beside ``neuralprocesses`` 0.2.7 on torch, and prints a table.
+"""Times this package beside its peers, and prints a table.
 
 Each side is a process of its own. They take short turns, so that a machine whose speed drifts
-slows them alike. Run it on an idle machine, with ``make benchmark``.
+slows them alike. A ratio is the peer's time over a side's. The floor is the time of our matrix
+operations at the machine's peak rate. Run it on an idle machine, with ``make benchmark``.
 """
 
 import argparse
 import contextlib
-import json
+import functools
+import itertools
 import statistics
-import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
+from dataclasses import asdict, replace
 
-from workloads import WORKLOADS
+import convergence
+from frameworks import FRAMEWORKS
+from sides import DL4BI, OURS, PEER, Side, SideError
+from workloads import select
 
-PEER = "0.2.7"
 TURN = 0.4  # Seconds.
+SLOW = 30  # A call that takes more seconds is timed once.
+COMPILED_TARGET = 2
+NEAR = 0.7, 1.4
+COLUMNS = (
+    *("Workload", "Side", "Time (ms)", "Ratio", "Target", "Floor (ms)"),
+    *("First call (s)", "Peak memory (MB)", "Parameters", "Notes"),
+)
 
 
-@contextlib.contextmanager
-def worker(python, name, backend):
-    """Starts a process, and yields a function that makes it run for some seconds."""
-    command = [python, Path(__file__).with_name("measure.py"), name, backend]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with tempfile.TemporaryFile("w+") as log, subprocess.Popen(command, stderr=log, **pipes) as p:
+def take_turns(workload, sides, seconds):
+    """Returns for each side its error, or the times of its turns and its last answer."""
+    results, waiting = {}, {}
 
-        def run(seconds):
-            time.sleep(0.1)  # The threads of the last process stop spinning.
-            print(seconds, file=p.stdin, flush=True)
-            if not (line := p.stdout.readline()):
-                log.seek(0)
-                sys.exit(f"{name} failed on {backend} with {python}:\n{log.read()}")
-            return json.loads(line)
+    def turn(side, seconds):
+        try:
+            answer = waiting[side](seconds)
+        except SideError as error:
+            results[side] = error
+            del waiting[side]
+            return
+        result = results.setdefault(side, {"first": answer["time"], "times": []})
+        result |= answer
+        compiling = side.compiled and answer["time"] == result["first"]
+        if answer["time"] > SLOW and not compiling:
+            result |= {"times": [answer["time"]], "note": "timed once"}
+            del waiting[side]
+        elif seconds == TURN:
+            result["times"].append(answer["time"])
 
-        yield run
-
-
-def compare(name, sides, seconds):
-    """Returns, for each side, the time of the first call and the results of its turns."""
     with contextlib.ExitStack() as stack:
-        workers, first = {}, {}
-        for side, (python, backend) in sides.items():
-            workers[side] = stack.enter_context(worker(python, name, backend))
-            first[side] = workers[side](0)["time"]
-            if first[side] < 10:
-                workers[side](1)
-        turns, end = {side: [] for side in sides}, time.monotonic() + seconds
-        while len(turns[PEER]) < 3 or time.monotonic() < end:
-            for side, run in workers.items():
-                turns[side].append(run(TURN))
-    return first, turns
+        for side in sides:
+            try:
+                process = side.process("measure.py", workload=asdict(workload))
+                waiting[side] = stack.enter_context(process)
+            except SideError as error:
+                results[side] = error
+                continue
+            turn(side, 0)
+            if side in waiting and (side.compiled or results[side]["first"] < 10):
+                turn(side, 1)
+        rounds, end = 0, time.monotonic() + seconds
+        while waiting and (rounds < 3 or time.monotonic() < end):
+            rounds += 1
+            for side in list(waiting):
+                turn(side, TURN)
+    return results
+
+
+def ratio(theirs, ours):
+    """Returns the median over rounds of their time over ours, if both sides ran."""
+    if not (isinstance(theirs, dict) and isinstance(ours, dict)):
+        return None
+    pairs = zip(itertools.cycle(theirs["times"]), ours["times"])
+    return statistics.median(a / b for a, b in pairs)
+
+
+@functools.cache
+def peak(device, dtype):
+    return Side(OURS, "torch", device=device).run("floor.py", dtype=dtype)["rate"]
+
+
+def floor(workload, device):
+    """Returns the least seconds for a call, or for a step of ``fit``, and how they come about."""
+    if workload.action == "fit":
+        workload = replace(workload, action="step")
+    flops = Side(OURS, "torch", device=device).run("floor.py", workload=asdict(workload))["flops"]
+    rate = peak(device, workload.precision or "float32")
+    return flops / rate, f"{flops / 1e9:,.3g} GFLOP at {rate / 1e9:,.0f} GFLOP/s"
+
+
+def choose_sides(workload, options):
+    """Returns the peer of a workload, or ``None``, and all its sides."""
+
+    def side(package, backend, python):
+        compiled = backend != "torch" and package != PEER
+        return python and Side(package, backend, python, options.device, compiled)
+
+    if workload.builder == "tnp":
+        peers = [side(DL4BI, "jax", options.dl4bi)]
+    else:
+        peers = [side(PEER, "torch", options.peer)]
+        if workload.action != "fit":
+            peers.append(side(PEER, "tensorflow", options.peer_tensorflow))
+    ours = [side(OURS, backend, sys.executable) for backend in options.backends]
+    return peers[0], [*filter(None, peers), *ours]
+
+
+def judge(workload, side, peer, results):
+    """Returns the cells for a side's ratio and target, and the notes on its further targets."""
+    measured, target, notes = ratio(results.get(peer), results[side]), "", []
+    if side.package == OURS:
+        least = workload.target if side.backend == "torch" else COMPILED_TARGET
+        target = f"{least:g}" + ("" if measured is None else verdict(measured >= least))
+        if workload.megabytes and side.backend == "torch":
+            small = results[side]["memory"] < workload.megabytes
+            notes.append(f"under {workload.megabytes:,} MB{verdict(small)}")
+        for other in results.keys() - {peer, side}:
+            if other.backend == side.backend and (own := ratio(results[other], results[side])):
+                notes.append(f"{own:,.2f} times as fast as {other}{verdict(own >= 1)}")
+    return "" if measured is None else f"{measured:,.2f}", target, notes
+
+
+def verdict(met):
+    return ", met" if met else ", MISSED"
+
+
+def print_row(*cells):
+    print("|", " | ".join([*cells, *[""] * (len(COLUMNS) - len(cells))]), "|", flush=True)
+
+
+def report(workload, options):
+    """Prints the rows of a workload, and returns the errors."""
+    peer, sides = choose_sides(workload, options)
+    if workload.action == "fit":
+        results = convergence.race(workload, sides)
+    else:
+        results = take_turns(workload, sides, options.seconds)
+    errors = {side: error for side, error in results.items() if isinstance(error, SideError)}
+    least, remarks = None, []
+    if options.floor:
+        try:
+            least, *remarks = floor(workload, options.device)
+        except SideError as error:
+            errors["floor"], remarks = error, [f"floor failed: {error}"]
+
+    for side in sides:
+        title, notes = (workload.title, remarks) if side == sides[0] else ("", [])
+        result = results[side]
+        if side in errors:
+            print_row(title, str(side), "failed", *[""] * 6, "; ".join([str(result), *notes]))
+            continue
+        measured, target, verdicts = judge(workload, side, peer, results)
+        floored = least is not None and side.package == OURS
+        print_row(
+            title,
+            str(side),
+            f"{1e3 * statistics.median(result['times']):,.2f}",
+            measured,
+            target,
+            f"{1e3 * least * result.get('steps', 1):,.2f}" if floored else "",
+            f"{result['first']:.2f}",
+            f"{result['memory']:,.0f}",
+            f"{result['parameters']:,}",
+            "; ".join(filter(None, [result.get("note"), *verdicts, *notes])),
+        )
+    return [f"{workload.title}, {side}: {error}\n{error.log}" for side, error in errors.items()]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("peer", help="the Python of an environment with the peer")
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--backends", nargs="+", default=["torch", "jax", "tensorflow"])
-    parser.add_argument("--seconds", type=float, default=25, help="for each workload")
+    add = parser.add_argument
+    add("--peer", metavar="PYTHON", help="an interpreter with neuralprocesses 0.2.7 and torch")
+    add("--dl4bi", metavar="PYTHON", help="one with dl4bi 0.1.3, for the transformers")
+    add("--peer-tensorflow", metavar="PYTHON", help="one with 0.2.7 and TensorFlow, run eagerly")
+    add("--workloads", nargs="+", default=[], help="numbers or names; by default all")
+    add("--backends", nargs="+", choices=FRAMEWORKS, help="by default all that suit the device")
+    add("--seconds", type=float, default=25, help="for each workload")
+    add("--device", choices=["cpu", "cuda"], default="cpu")
+    add("--near", action="store_true", help=f"scale the sizes by about {NEAR[0]} and {NEAR[1]}")
+    add("--seed", type=int, default=0, help="for the sizes of --near")
+    add("--no-floor", dest="floor", action="store_false", help="do not count operations")
     options = parser.parse_args()
+    options.backends = options.backends or [
+        backend for backend in FRAMEWORKS if options.device == "cpu" or backend != "tensorflow"
+    ]
+    try:
+        workloads = select(options.workloads)
+    except ValueError as error:
+        parser.error(str(error))
+    if options.near:  # The tasks of ``fit`` have no sizes to vary.
+        workloads = [w.near(f, options.seed) for w in workloads if w.action != "fit" for f in NEAR]
 
-    sides = {PEER: (options.peer, "torch")}
-    sides |= {backend: (sys.executable, backend) for backend in options.backends}
-    print("| Workload | Package | Time (ms) | Ratio | First call (s) | Peak memory (MB) |")
-    print("|---|---|--:|--:|--:|--:|")
-    for name in options.workloads:
-        first, turns = compare(name, sides, options.seconds)
-        for side, own in turns.items():
-            pairs = zip(turns[PEER], own, strict=True)
-            ratio = statistics.median(theirs["time"] / ours["time"] for theirs, ours in pairs)
-            median = statistics.median(turn["time"] for turn in own)
-            print(
-                f"| {WORKLOADS[name].title if side == PEER else ''} | {side} "
-                f"| {1e3 * median:,.1f} | {ratio:.2f} | {first[side]:.2f} "
-                f"| {own[-1]['memory']:,.0f} |",
-                flush=True,
-            )
+    print_row(*COLUMNS)
+    print_row("---", "---", *["--:"] * 7, "---")
+    errors = [error for workload in workloads for error in report(workload, options)]
+    sys.exit("\n".join(["", *errors]) if errors else 0)
 
 
 if __name__ == "__main__":

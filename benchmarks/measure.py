@@ -1,102 +1,96 @@
-"""Times one workload with whichever ``neuralprocesses`` is installed.
+"""Times one workload on one side. For each request, it runs for that many seconds, or once."""
 
-Usage: measure.py WORKLOAD BACKEND. For each number of seconds on standard input, it runs for
-that long, or once if that takes longer, and prints a line of JSON.
-"""
-
-import importlib
+import contextlib
 import itertools
-import json
-import resource
 import statistics
-import sys
 import time
 
-from workloads import WORKLOADS
+from sides import DL4BI, OURS, serve
+from workloads import BATCHES, Workload
 
-RATE = 3e-4
 
+def with_neuralprocesses(side, workload, framework):
+    nps = side.library()
+    model = framework.place(getattr(nps, f"construct_{workload.builder}")(**workload.model))
+    ours = side.package == OURS
+    options = workload.static() if ours and side.compiled else {}
 
-def on_torch(nps, model, workload):
-    import torch
+    def precision():
+        lower = ours and workload.precision
+        return nps.precision(workload.precision) if lower else contextlib.nullcontext()
 
-    optimiser = torch.optim.Adam(model.parameters(), RATE)
+    def loglik(state, model, *task):
+        with precision():
+            return nps.loglik(model, *task, **options)
 
-    def step(*task):
-        optimiser.zero_grad()
-        (-nps.loglik(model, *task).mean()).backward()
-        optimiser.step()
-
-    @torch.no_grad()
-    def predict(xc, yc, xt, yt):
-        prediction = model(xc, yc, xt)
+    def predict(state, model, *task):
+        prediction = model(*task[:-1], **options)
         return prediction.mean, prediction.var
 
-    return torch.from_numpy, step if workload.action == "step" else predict
+    def ar_predict(state, model, xc, yc, xt, yt):
+        return nps.ar_predict(*state, model, xc, yc, xt, num_samples=workload.samples, **options)
+
+    if workload.action == "step":
+        run = framework.train(model, loglik)
+    else:
+        run = framework.infer(model, predict if workload.action == "predict" else ar_predict)
+    return run, workload.data, lambda: int(nps.num_params(model))
 
 
-def on_jax(nps, model, workload):
+def with_dl4bi(side, workload, framework):
     import jax
-    import optax
+    from dl4bi.core.attention import MultiHeadAttention
+    from dl4bi.core.mlp import MLP
+    from dl4bi.core.transformer import TransformerEncoder, TransformerEncoderBlock
+    from dl4bi.meta_learning import TNPD
 
-    optimiser = optax.adam(RATE)
-    state = [model, optimiser.init(model)]
+    width = workload.model["width"]
+    projections = {f"proj_{name}": MLP([width]) for name in ("qs", "ks", "vs", "out")}
+    attention = MultiHeadAttention(num_heads=workload.model["num_heads"], **projections)
+    block = TransformerEncoderBlock(attention, ffn=MLP([2 * width, width]), pre_norm=True)
+    encoder = TransformerEncoder(workload.model["num_layers"], block)
+    model = TNPD(MLP([width] * 4), encoder, MLP([2 * width, 2]))
 
-    @jax.jit
-    def update(model, moments, *task):
-        gradient = jax.grad(lambda m: -nps.loglik(m, *task, bounds=workload.bounds).mean())(model)
-        updates, moments = optimiser.update(gradient, moments)
-        return optax.apply_updates(model, updates), moments
+    def data(seed):
+        return [array.swapaxes(-1, -2).copy() for array in workload.data(seed)]
 
-    @jax.jit
-    def moments(model, xc, yc, xt, yt):
-        prediction = model(xc, yc, xt, bounds=workload.bounds)
-        return prediction.mean, prediction.var
+    def moments(state, weights, xc, yc, xt, yt):
+        prediction = model.apply(weights, s_ctx=xc, f_ctx=yc, s_test=xt)
+        return prediction.mu, prediction.std**2
 
-    def step(*task):
-        state[:] = jax.block_until_ready(update(*state, *task))
+    def loglik(state, weights, xc, yc, xt, yt):
+        return -model.apply(weights, s_ctx=xc, f_ctx=yc, s_test=xt).nll(yt, None)
 
-    def predict(*task):
-        return jax.block_until_ready(moments(model, *task))
-
-    return jax.device_put, step if workload.action == "step" else predict
-
-
-def on_tensorflow(nps, model, workload):
-    import keras
-    import tensorflow as tf
-
-    optimiser = keras.optimizers.Adam(RATE)
-
-    def step(*task):
-        with tf.GradientTape() as tape:
-            loss = -tf.reduce_mean(nps.loglik(model, *task, bounds=workload.bounds))
-        weights = model.trainable_weights
-        optimiser.apply_gradients(zip(tape.gradient(loss, weights), weights, strict=True))
-
-    def predict(xc, yc, xt, yt):
-        prediction = model(xc, yc, xt, bounds=workload.bounds)
-        return prediction.mean, prediction.var
-
-    return tf.constant, tf.function(step if workload.action == "step" else predict)
+    xc, yc, xt, _ = (array[:1, :2] for array in data(0))
+    weights = model.init(jax.random.key(0), s_ctx=xc, f_ctx=yc, s_test=xt)
+    stepping = workload.action == "step"
+    run = framework.train(weights, loglik) if stepping else framework.infer(weights, moments)
+    return run, data, lambda: sum(array.size for array in jax.tree.leaves(weights))
 
 
-def main(name, backend):
-    workload = WORKLOADS[name]
-    nps = importlib.import_module(f"neuralprocesses.{backend}")
-    model = nps.construct_convgnp(**workload.model)
-    convert, run = globals()[f"on_{backend}"](nps, model, workload)
-    tasks = itertools.cycle([list(map(convert, workload.data(seed))) for seed in range(8)])
+def prepare(side, workload, framework):
+    """Returns the function to time, its tasks, and a function that counts the parameters."""
+    build = with_dl4bi if side.package == DL4BI else with_neuralprocesses
+    run, data, parameters = build(side, workload, framework)
+    return run, [framework.convert(data(seed)) for seed in range(BATCHES)], parameters
 
-    for seconds in map(float, sys.stdin):
-        times = []
-        while not times or sum(times) < seconds:
-            start = time.perf_counter()
-            run(*next(tasks))
-            times.append(time.perf_counter() - start)
-        megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-        print(json.dumps({"time": statistics.median(times), "memory": megabytes}), flush=True)
+
+def start(side, workload):
+    framework = side.framework()
+    run, tasks, parameters = prepare(side, Workload(**workload), framework)
+    tasks = itertools.cycle(tasks)
+
+    def turn(seconds):
+        times, end = [], time.perf_counter() + seconds
+        while not times or time.perf_counter() < end:
+            task, began = next(tasks), time.perf_counter()
+            run(*task)
+            times.append(time.perf_counter() - began)
+        median = statistics.median(times)
+        return {"time": median, "memory": framework.megabytes(), "parameters": parameters()}
+
+    return turn
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    serve(start)
