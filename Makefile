@@ -5,7 +5,7 @@ TORCH := torch==2.13.0
 COMMA := ,
 PEER := --peer .venv-peer/bin/python
 
-.PHONY: test lint format demo benchmark convergence
+.PHONY: test lint format demo benchmark convergence scale survey
 
 test: lint
 	.venv/bin/pytest -q -n auto --maxprocesses 4
@@ -23,11 +23,20 @@ format: .venv/ready
 demo: .venv-$(BACKEND)/ready
 	.venv-$(BACKEND)/bin/python examples/co2.py --backend $(BACKEND)
 
-benchmark: .venv/ready .venv-peer/ready .venv-dl4bi/ready
-	.venv/bin/python benchmarks/compare.py $(PEER) --dl4bi .venv-dl4bi/bin/python $(ARGS)
+# With PEER_TENSORFLOW=1, the peer also runs on TensorFlow.
+benchmark: .venv/ready .venv-peer/ready .venv-dl4bi/ready \
+		$(if $(PEER_TENSORFLOW),.venv-peer-tensorflow/ready)
+	.venv/bin/python benchmarks/compare.py $(PEER) --dl4bi .venv-dl4bi/bin/python \
+		$(if $(PEER_TENSORFLOW),--peer-tensorflow .venv-peer-tensorflow/bin/python) $(ARGS)
 
 convergence: .venv/ready .venv-peer/ready
 	.venv/bin/python benchmarks/compare.py $(PEER) --workloads convergence $(ARGS)
+
+scale: .venv/ready
+	.venv/bin/python benchmarks/scale.py $(ARGS)
+
+survey: .venv/ready .venv-peer/ready
+	.venv/bin/python benchmarks/survey.py $(PEER) $(ARGS)
 
 # Makes the environment of the target, and installs the arguments in it.
 define environment
@@ -41,6 +50,9 @@ endef
 
 .venv-peer/ready:
 	$(call environment,$(TORCH) neuralprocesses==0.2.7)
+
+.venv-peer-tensorflow/ready:
+	$(call environment,neuralprocesses==0.2.7 tensorflow tensorflow-probability tf-keras)
 
 .venv-dl4bi/ready:
 	$(call environment,dl4bi==0.1.3)

@@ -17,16 +17,13 @@ from dataclasses import asdict, replace
 import convergence
 from frameworks import FRAMEWORKS
 from sides import DL4BI, OURS, PEER, Side, SideError
+from table import Table, verdict
 from workloads import select
 
 TURN = 0.4  # Seconds.
 SLOW = 30  # A call that takes more seconds is timed once.
 COMPILED_TARGET = 2
 NEAR = 0.7, 1.4
-COLUMNS = (
-    *("Workload", "Side", "Time (ms)", "Ratio", "Target", "Floor (ms)"),
-    *("First call (s)", "Peak memory (MB)", "Parameters", "Notes"),
-)
 
 
 def take_turns(workload, sides, seconds):
@@ -122,38 +119,30 @@ def judge(workload, side, peer, results):
     return "" if measured is None else f"{measured:,.2f}", target, notes
 
 
-def verdict(met):
-    return ", met" if met else ", MISSED"
-
-
-def print_row(*cells):
-    print("|", " | ".join([*cells, *[""] * (len(COLUMNS) - len(cells))]), "|", flush=True)
-
-
-def report(workload, options):
-    """Prints the rows of a workload, and returns the errors."""
+def report(table, workload, options):
+    """Prints the rows of a workload."""
     peer, sides = choose_sides(workload, options)
     if workload.action == "fit":
         results = convergence.race(workload, sides)
     else:
         results = take_turns(workload, sides, options.seconds)
-    errors = {side: error for side, error in results.items() if isinstance(error, SideError)}
-    least, remarks = None, []
+    least, remark = None, ""
     if options.floor:
         try:
-            least, *remarks = floor(workload, options.device)
+            least, remark = floor(workload, options.device)
         except SideError as error:
-            errors["floor"], remarks = error, [f"floor failed: {error}"]
+            table.remember((workload.title, "floor"), error)
+            remark = f"the floor failed: {error}"
 
     for side in sides:
-        title, notes = (workload.title, remarks) if side == sides[0] else ("", [])
-        result = results[side]
-        if side in errors:
-            print_row(title, str(side), "failed", *[""] * 6, "; ".join([str(result), *notes]))
+        title, note = (workload.title, remark) if side == sides[0] else ("", "")
+        if isinstance(result := results[side], SideError):
+            table.remember((workload.title, str(side)), result)
+            table.row(title, str(side), "failed", notes=[str(result), note])
             continue
         measured, target, verdicts = judge(workload, side, peer, results)
         floored = least is not None and side.package == OURS
-        print_row(
+        table.row(
             title,
             str(side),
             f"{1e3 * statistics.median(result['times']):,.2f}",
@@ -163,9 +152,8 @@ def report(workload, options):
             f"{result['first']:.2f}",
             f"{result['memory']:,.0f}",
             f"{result['parameters']:,}",
-            "; ".join(filter(None, [result.get("note"), *verdicts, *notes])),
+            notes=[result.get("note"), *verdicts, note],
         )
-    return [f"{workload.title}, {side}: {error}\n{error.log}" for side, error in errors.items()]
 
 
 def main():
@@ -192,10 +180,11 @@ def main():
     if options.near:  # The tasks of ``fit`` have no sizes to vary.
         workloads = [w.near(f, options.seed) for w in workloads if w.action != "fit" for f in NEAR]
 
-    print_row(*COLUMNS)
-    print_row("---", "---", *["--:"] * 7, "---")
-    errors = [error for workload in workloads for error in report(workload, options)]
-    sys.exit("\n".join(["", *errors]) if errors else 0)
+    costs = "First call (s)", "Peak memory (MB)", "Parameters"
+    table = Table(("Workload", "Side"), ("Time (ms)", "Ratio", "Target", "Floor (ms)", *costs))
+    for workload in workloads:
+        report(table, workload, options)
+    sys.exit(table.errors())
 
 
 if __name__ == "__main__":

@@ -36,8 +36,9 @@ class Torch(Framework):
     def __init__(self, device="cpu", compiled=False):
         import torch
 
-        super().__init__(device, False)
+        super().__init__(device, compiled)
         self.torch = torch
+        self.compile = torch.compile if compiled else lambda function: function
 
     def array(self, array):
         return self.torch.from_numpy(array).to(self.device)
@@ -54,10 +55,12 @@ class Torch(Framework):
         return result
 
     def infer(self, model, function):
+        function = self.compile(function)
         return self.torch.no_grad()(lambda *task: self.wait(function((), model, *task)))
 
     def train(self, model, objective):
         optimiser = self.torch.optim.Adam(model.parameters(), RATE, eps=EPSILON)
+        objective = self.compile(objective)
 
         def step(*task):
             optimiser.zero_grad()

@@ -19,6 +19,7 @@ from pathlib import Path
 from frameworks import FRAMEWORKS
 
 OURS, PEER, DL4BI = "ours", "0.2.7", "dl4bi"
+WORKER = "--worker"
 
 
 class SideError(Exception):
@@ -66,7 +67,7 @@ class Side:
     @contextlib.contextmanager
     def process(self, script, **job):
         """Starts a script, and yields a function that sends it a line and reads its answer."""
-        command = [self.python, Path(__file__).with_name(script), repr((asdict(self), job))]
+        command = [self.python, Path(__file__).with_name(script), WORKER, repr((asdict(self), job))]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         with tempfile.TemporaryFile("w+", errors="replace") as log:
             try:
@@ -104,11 +105,15 @@ def describe(error):
     return " ".join(f"{type(error).__name__}: {error}".replace("|", "/").split())[:160]
 
 
+def is_worker():
+    return sys.argv[1:2] == [WORKER]
+
+
 def serve(start):
     """Calls ``start(side, **job)``, and answers each request with the function that it returns."""
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # Whatever a library prints goes to the log.
-    side, job = ast.literal_eval(sys.argv[1])
+    side, job = ast.literal_eval(sys.argv[-1])
     try:
         answer = start(Side(**side), **job)
         for line in sys.stdin:

@@ -11,10 +11,10 @@ BATCHES = 8  # A side goes through this many in turn.
 class Workload:
     """A model, the size of its data, what is timed, and the ratio to reach on torch."""
 
-    number: int
-    name: str
-    action: str  # "step", "predict", "ar_predict" or "fit"
-    target: float
+    number: int = 0
+    name: str = ""
+    action: str = "predict"  # "step", "predict", "ar_predict" or "fit"
+    target: float = 1
     builder: str = "convgnp"
     model: dict = field(default_factory=dict)
     batch: int = 1
