@@ -37,11 +37,11 @@ def take_turns(workload, sides, seconds):
             results[side] = error
             del waiting[side]
             return
+        compiling = side.compiled and side not in results
         result = results.setdefault(side, {"first": answer["time"], "times": []})
         result |= answer
-        compiling = side.compiled and answer["time"] == result["first"]
-        if answer["time"] > SLOW and not compiling:
-            result |= {"times": [answer["time"]], "note": "timed once"}
+        if min(answer["time"], result["first"]) > SLOW and not compiling:
+            result |= {"times": [answer["time"]], "once": "timed once"}
             del waiting[side]
         elif seconds == TURN:
             result["times"].append(answer["time"])
@@ -91,8 +91,7 @@ def choose_sides(workload, options):
     """Returns the peer of a workload, or ``None``, and all its sides."""
 
     def side(package, backend, python):
-        compiled = backend != "torch" and package != PEER
-        return python and Side(package, backend, python, options.device, compiled)
+        return python and Side(package, backend, python, options.device, backend != "torch")
 
     if workload.builder == "tnp":
         peers = [side(DL4BI, "jax", options.dl4bi)]
@@ -152,7 +151,7 @@ def report(table, workload, options):
             f"{result['first']:.2f}",
             f"{result['memory']:,.0f}",
             f"{result['parameters']:,}",
-            notes=[result.get("note"), *verdicts, note],
+            notes=[result.get("note"), result.get("once"), *verdicts, note],
         )
 
 
@@ -161,7 +160,7 @@ def main():
     add = parser.add_argument
     add("--peer", metavar="PYTHON", help="an interpreter with neuralprocesses 0.2.7 and torch")
     add("--dl4bi", metavar="PYTHON", help="one with dl4bi 0.1.3, for the transformers")
-    add("--peer-tensorflow", metavar="PYTHON", help="one with 0.2.7 and TensorFlow, run eagerly")
+    add("--peer-tensorflow", metavar="PYTHON", help="one with 0.2.7 and TensorFlow")
     add("--workloads", nargs="+", default=[], help="numbers or names; by default all")
     add("--backends", nargs="+", choices=FRAMEWORKS, help="by default all that suit the device")
     add("--seconds", type=float, default=25, help="for each workload")

@@ -4,8 +4,9 @@ import contextlib
 import itertools
 import statistics
 import time
+from dataclasses import replace
 
-from sides import DL4BI, OURS, serve
+from sides import DL4BI, OURS, PEER, serve
 from workloads import BATCHES, Workload
 
 
@@ -75,7 +76,7 @@ def prepare(side, workload, framework):
     return run, [framework.convert(data(seed)) for seed in range(BATCHES)], parameters
 
 
-def start(side, workload):
+def timer(side, workload):
     framework = side.framework()
     run, tasks, parameters = prepare(side, Workload(**workload), framework)
     tasks = itertools.cycle(tasks)
@@ -90,6 +91,23 @@ def start(side, workload):
         return {"time": median, "memory": framework.megabytes(), "parameters": parameters()}
 
     return turn
+
+
+def start(side, workload):
+    turn, remarks = timer(side, workload), {}
+
+    def answer(seconds):
+        nonlocal turn
+        try:
+            return turn(seconds) | remarks
+        except Exception:
+            if remarks or not (side.package == PEER and side.compiled):
+                raise
+        remarks["note"] = "eager, since it fails under tf.function"
+        turn = timer(replace(side, compiled=False), workload)
+        return answer(seconds)
+
+    return answer
 
 
 if __name__ == "__main__":
