@@ -90,6 +90,8 @@ from .networks.blocks import Conv, ResidualBlock
 from .networks.convnet import ConvNet
 from .networks.linear import MLP, Linear
 from .networks.unet import UNet
+from .ops import precision
+from .posterior import Posterior
 from .training.fit import fit
 from .training.loop import Fit
 
@@ -150,6 +152,7 @@ __all__ = [
     "Parameter",
     "Poisson",
     "PoissonLikelihood",
+    "Posterior",
     "PredPreyGenerator",
     "PrependDensityChannel",
     "PrependMultiDensityChannel",
@@ -195,6 +198,7 @@ __all__ = [
     "named_parameters",
     "num_params",
     "ops",
+    "precision",
     "predict",
     "save",
     "set_parameters",

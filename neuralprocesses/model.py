@@ -1,7 +1,7 @@
 """A model: an encoder and a decoder."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -21,6 +21,7 @@ from .module import Module, as_module, iterate_parameters, walk
 from .networks.field import GridModule
 from .networks.linear import PointModule
 from .ops import Array
+from .posterior import Posterior
 
 
 class Model(Module):
@@ -56,6 +57,7 @@ class Model(Module):
         span: Any = None,
         bounds: Any = None,
         grid: Lattice | None = None,
+        headroom: float | None = None,
         yt: Any = None,
         method: Callable[["Model", Task], Any] | None = None,
         **unknown: Any,
@@ -76,6 +78,8 @@ class Model(Module):
             span: For a compiled function, the largest width of the inputs of one task.
             bounds: For a compiled function, ``(lower, upper)`` around all inputs.
             grid: For a compiled function, a result of :meth:`grid`.
+            headroom: With ``span`` or ``bounds``, the factor by which a length scale may exceed
+                its initial value. By default 3.
             yt: The values that will be scored. The prediction does not see them. They are
                 checked, and ``xt`` and ``aux_t`` may hold anything where they are missing.
             method: Return ``method(model, task)`` for the checked task, in place of predicting.
@@ -88,10 +92,28 @@ class Model(Module):
         if sum(option is not None for option in (span, bounds, grid)) > 1:
             raise ValueError("Give only one of span, bounds and grid.")
         state, data = split_state(data)
-        task = self._read(data, yt, Call(aux_t, span, bounds, grid), self.coders())
+        headroom = None if headroom is None else arguments.positive("headroom", headroom)
+        task = self._read(data, yt, Call(aux_t, span, bounds, grid, headroom), self.coders())
         if method is not None:
             return method(self, task)
+        return self.prediction(task, state, num_samples, dtype_lik)
 
+    def condition(self, *data: Any, gradients: bool = False) -> Posterior:
+        """Takes in a context once, to predict from it often.
+
+        Args:
+            data: ``xc, yc``, or a list of such pairs.
+            gradients: On torch, keep what is needed to differentiate predictions for the
+                weights and the context. For ``xt`` they can be differentiated regardless.
+        """
+        return Posterior(self, split_data(data)[0], gradients)
+
+    def read_contexts(self, contexts: Sequence[Any]) -> Task:
+        """Checks context sets, and returns them as a task without targets."""
+        return self._read((contexts, None), None, Call(), self.coders(), aux_t=False)
+
+    def prediction(self, task: Task, state: Any, num_samples: int | None, dtype_lik: Any) -> Any:
+        """Does the rest of :meth:`forward` for a checked task."""
         shape = () if num_samples is None else (arguments.count("num_samples", num_samples),)
         xz, z = self.encode(task)
         state, samples = draw_latents(state, z, shape)
@@ -107,6 +129,8 @@ class Model(Module):
 
     def encode(self, task: Task) -> tuple[Any, Any]:
         """Runs the encoder on a checked task, and returns ``xz, z``."""
+        if task.call.encoding:
+            return task.call.encoding
         decoder = self.decoder if isinstance(self.encoder, FunctionalCoder) else None
         with replace(task.call, layout=None, decoder=decoder).running():
             return self.encoder.code(*task.encoding, task.xt)

@@ -15,7 +15,7 @@ MODELS = {
     "cnp-max": ("cnp", {"agg": "max"}, True),
     "convgnp": ("convgnp", {}, True),
     "fullconvgnp": ("fullconvgnp", {}, True),
-    "agnp": ("agnp", {}, False),
+    "agnp": ("agnp", {}, True),
     "tnp": ("tnp", {"equivariant": True}, False),
 }
 

@@ -1,6 +1,6 @@
-"""Tells whether an encoder sees the context only through sums over its points.
+"""Tells whether an encoder sees the context only through sums or lists over its points.
 
-If so, it can take in new points without the old ones, by continuing those sums.
+If so, it can take in new points without the old ones, by continuing those.
 """
 
 from enum import Enum
@@ -9,6 +9,7 @@ from typing import Any
 from plum import Dispatcher
 
 from ..module import walk
+from .attention import Attention, SelfAttention
 from .chain import Chain
 from .deepset import DeepSet, InputsCoder
 from .density import PrependDensityChannel
@@ -35,7 +36,7 @@ def is_additive(encoder: Any) -> bool:
 @Dispatcher()
 def _after(coder: Any, stage: Stage) -> Any:
     if stage is Stage.SUMMED:  # A second sum would be continued as if it were a first.
-        sums = any(isinstance(inner, DeepSet | SetConv) for inner in walk(coder))
+        sums = any(isinstance(inner, Attention | DeepSet | SetConv) for inner in walk(coder))
         return Stage.OTHER if sums else stage
     keeps = coder.pointwise or isinstance(coder, PrependDensityChannel | Copy | Select | Splitter)
     return stage if keeps else Stage.OTHER
@@ -70,6 +71,12 @@ def _after_set_conv(coder: SetConv, stage: Stage) -> Any:
 def _after_deep_set(coder: DeepSet, stage: Stage) -> Any:
     on_points = stage in (Stage.POINTS, Stage.BOUND_FOR_LATTICE)
     return Stage.SUMMED if on_points and _after(coder.phi, stage) is stage else Stage.OTHER
+
+
+@_after.dispatch
+def _after_attention(coder: Attention, stage: Stage) -> Any:
+    listed = stage is Stage.POINTS and not isinstance(coder, SelfAttention)
+    return Stage.SUMMED if listed else Stage.OTHER
 
 
 @_after.dispatch

@@ -1,15 +1,20 @@
 """Attention over a context set, as in the attentive neural process."""
 
+import functools
 from typing import Any
+
+import lab as B
 
 from .. import ops
 from ..inputs import arguments
+from ..inputs.call import current_call
 from ..inputs.layout import point_shape
 from ..inputs.masked import Masked
 from ..module import Module, code
 from ..networks.attention import LayerNorm, Memory, attend, check_heads
 from ..networks.linear import MLP, Linear
 from ..ops import Array
+from .chunks import over_points
 from .deepset import at_targets, join_points, target_points
 
 
@@ -65,12 +70,18 @@ class Attention(Module):
         self.mlp = MLP(width, width, (width,), **style)
         self.norms = LayerNorm(width, dtype), LayerNorm(width, dtype)
 
-    def summarise(self, points: Array, mask: Array, x: Array) -> Array:
-        """Attends from ``x``, ``(*b, dim_x, m)``, to points ``(*b, dim_x + dim_y, n)``."""
-        batch = ops.broadcast_shapes(ops.shape(points)[:-2], ops.shape(x)[:-2])
-        keys, values = self.encoder_x(points[..., : x.shape[-2], :]), self.encoder_xy(points)
-        queries, keys, values = (as_tokens(z, batch) for z in (self.encoder_x(x), keys, values))
-        memory = Memory(keys, values, None if mask is None else as_tokens(mask, batch)[..., 0])
+    def remember(self, points: Array, mask: Array) -> Masked:
+        """Computes keys and then values for points ``(*b, dim_x + dim_y, n)``."""
+        keys, values = self.encoder_x(points[..., : self.dim_x, :]), self.encoder_xy(points)
+        return Masked(ops.transpose(B.concat(*map(ops.transpose, (keys, values)), axis=-1)), mask)
+
+    def summarise(self, remembered: Masked, x: Array) -> Array:
+        """Attends from ``x``, ``(*b, dim_x, m)``, to the result of :meth:`remember`."""
+        batch = ops.broadcast_shapes(ops.shape(remembered.y)[:-2], ops.shape(x)[:-2])
+        queries, both = (as_tokens(z, batch) for z in (self.encoder_x(x), remembered.y))
+        mask, width = remembered.mask, self.dim_embedding
+        mask = None if mask is None else as_tokens(mask, batch)[..., 0]
+        memory = Memory(both[..., :width], both[..., width:], mask)
         z = self.mix(attend(queries, memory, self.num_heads), True) + self.skip(queries, True)
         z = self.norms[0](z)
         return from_tokens(self.norms[1](z + self.mlp(z, True)), batch)
@@ -80,7 +91,8 @@ class Attention(Module):
 def _code_attention(coder: Attention, xz: Any, z: Any, x: Any) -> Any:
     points, mask = join_points(xz, z)
     queries = ops.match(points, target_points(xz, z, x)[0])
-    return at_targets(x, coder.summarise(points, mask, queries))
+    remembered = current_call().append(coder.remember(points, mask))
+    return at_targets(x, over_points(functools.partial(coder.summarise, remembered), queries))
 
 
 class SelfAttention(Attention):
@@ -93,6 +105,6 @@ class SelfAttention(Attention):
 @code.dispatch
 def _code_self_attention(coder: SelfAttention, xz: Any, z: Any, x: Any) -> Any:
     points, mask = join_points(xz, z)
-    z = coder.summarise(points, mask, points[..., : coder.dim_x, :])
+    z = coder.summarise(coder.remember(points, mask), points[..., : coder.dim_x, :])
     z = z if mask is None else Masked(z, mask)
     return xz, ops.map_arrays(lambda a: ops.reshape(a, (*a.shape[:-1], *point_shape(xz))), z)

@@ -6,9 +6,12 @@ from typing import Any
 
 from ..module import Module, as_module, code
 from ..networks.field import GridModule
+from ..networks.linear import MLP, Linear
 from ..networks.window import Window
 from .lattice import Lattice
 from .likelihoods import Likelihood
+from .parallel import Concatenate, map_joined
+from .readout import count_readout, read_out
 from .rules import STRUCTURAL, cells_read
 from .setconv import SetConv
 
@@ -48,14 +51,22 @@ class Chain(Module):
 @code.dispatch(precedence=STRUCTURAL)
 def _code_chain(coder: Chain, xz: Any, z: Any, x: Any) -> Any:
     links, entry = list(coder), xz
-    for i, link in enumerate(links):
-        if not isinstance(xz, Lattice):
+    while links:
+        link = links.pop(0)
+        feeds = isinstance(link, Concatenate) and links and isinstance(links[0], Linear | MLP)
+        if feeds and (joined := map_joined(links[0], xz, z)):
+            xz, z = joined
+            del links[0]
+        elif not isinstance(xz, Lattice):
             xz, z = link.code(xz, z, x)
+        elif count := count_readout([link, *links], x):
+            xz, z = x, read_out([link, *links[: count - 1]], xz, z, x)
+            del links[: count - 1]
         elif isinstance(link, SetConv) or (link.pointwise and not isinstance(link, Likelihood)):
             xz, z = link.code(xz if xz.wanted is None else replace(xz, wanted=None), z, x)
         else:
             same = [e for e in (entry, x) if getattr(e, "origin", None) is xz.origin]
-            wanted = _cells_read(links[i + 1 :], xz, x, same[0].wanted if same else None)
+            wanted = _cells_read(links, xz, x, same[0].wanted if same else None)
             xz, z = _code_wanted(link, replace(xz, wanted=wanted), z, x)
     return xz, z
 

@@ -1,6 +1,7 @@
 """Deep sets, and the target inputs as an encoding."""
 
 import math
+import operator
 from typing import Any
 
 import lab as B
@@ -13,6 +14,7 @@ from ..inputs.masked import Masked, complete_points
 from ..inputs.sets import dimension
 from ..module import Module, as_module, code
 from ..ops import Array
+from .chunks import chunk_size, scan_points
 from .lattice import Lattice
 from .rules import STRUCTURAL, leaves, with_one_batch_axis
 
@@ -60,17 +62,26 @@ def join_points(xz: Any, z: Any) -> tuple[Array, Array]:
 @code.dispatch
 def _code_deep_set(coder: DeepSet, xz: Any, z: Any, x: Any) -> Any:
     points, mask = join_points(xz, z)
-    embedded, call = with_one_batch_axis(coder.phi, None, points), current_call()
-    nothing = -math.inf if coder.agg == "max" else 0
-    if mask is not None:
-        embedded = B.where(mask, embedded, nothing)
-    if coder.agg == "max":
-        embedded = B.concat(
-            embedded, ops.full(embedded, (*embedded.shape[:-1], 1), nothing), axis=-1
+    call, largest = current_call(), coder.agg == "max"
+    nothing, add = (-math.inf, B.maximum) if largest else (0, operator.add)
+
+    def reduce(points: Array, mask: Array) -> Array:
+        embedded = with_one_batch_axis(coder.phi, None, points)
+        embedded = embedded if mask is None else B.where(mask, embedded, nothing)
+        if embedded.shape[-1] == 0:
+            return ops.full(embedded, (*embedded.shape[:-1], 1), nothing)
+        return (B.max if largest else B.sum)(embedded, axis=-1, squeeze=False)
+
+    if coder.phi.pointwise and points.shape[-1] > chunk_size(points):
+        empty = reduce(points[..., :0], None)
+        total, _ = scan_points(
+            lambda sum, *own: (add(sum, reduce(*own)), None), empty, points, mask
         )
-        largest = call.total(B.max(embedded, axis=-1, squeeze=False), B.maximum)
-        return None, B.where(largest > nothing, largest, 0)
-    total = call.total(B.sum(embedded, axis=-1, squeeze=False))
+    else:
+        total = reduce(points, mask)
+    total = call.total(total, add)
+    if largest:
+        return None, B.where(total > nothing, total, 0)
     if coder.agg == "sum":
         return None, total
     counted = ops.full(points, points[..., :1, :].shape, 1) if mask is None else mask

@@ -97,8 +97,7 @@ class Discretisation(Module):
         span, bounds = (self.span, self.bounds) if own else (call.span, call.bounds)
         known = isinstance(extent.lower, np.ndarray)
         if bounds is not None and (self.boundary == "box" or not known):
-            ends = np.broadcast_to(_read_bounds(bounds, dim), (dim, 2))
-            lower, upper = ends[:, 0], ends[:, 1]
+            lower, upper, _ = extent_of(bounds, dim)
         elif known:
             lower, upper = extent.lower, extent.upper
         elif span is None or self.boundary == "box":
@@ -192,6 +191,12 @@ _NO_STATIC_SIZE = {
     "box": "In a compiled function the grid needs a static size. A box cannot follow "
     "the data with span=: pass bounds=(lower, upper), or grid=model.grid(xc, yc, xt).",
 }
+
+
+def extent_of(bounds: Any, dim: int) -> Extent:
+    """Reads the argument ``bounds``."""
+    ends = np.broadcast_to(_read_bounds(bounds, dim), (dim, 2))
+    return Extent(ends[:, 0], ends[:, 1], "float64")
 
 
 def _read_bounds(bounds: Any, dim: int | None) -> tuple[tuple[float, float], ...]:

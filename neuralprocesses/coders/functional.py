@@ -6,19 +6,20 @@ from dataclasses import replace
 from typing import Any
 
 import lab as B
-import numpy as np
 
 from .. import ops
 from ..inputs import arguments
+from ..inputs.aggregate import end_to_end
 from ..inputs.call import current_call
-from ..inputs.extent import Extent, alike, all_known, hull
+from ..inputs.extent import alike, all_known, hull
+from ..inputs.layout import is_grid
 from ..inputs.masked import Masked
 from ..module import Module, as_module, code, walk
 from ..networks.field import GridModule
 from ..ops import Array
 from .density import DivideByDensity
 from .discretisation import HEADROOM, Discretisation
-from .lattice import NEEDS_TARGETS, TOLERANCE, Lattice, require
+from .lattice import NEEDS_TARGETS, TOLERANCE, Context, Lattice, check_resolution
 from .rules import STRUCTURAL, cells_read, leaves
 from .setconv import SetConv
 
@@ -78,12 +79,13 @@ class FunctionalCoder(Module):
         first = sets[0][1].y if isinstance(sets[0][1], Masked) else sets[0][1]
         zero = checked = ops.full(first, (), 0)
         extent = hull(extents)
+        density = self.disc.density(extent.lower.shape[-1])
         for own in [extent] if len({e.dtype for e in extents}) == 1 else extents:
-            checked = self._check_resolution(checked, own)
+            checked = check_resolution(checked, own, density)
         if call.grid is not None:
             lattice = self.disc.reuse(call.grid, extent, zero)
         else:
-            room = headroom or HEADROOM
+            room = headroom or call.headroom or HEADROOM
             scales = [s.largest_scale(room, traced=bool(headroom)) for s in set_convs]
             radius = max(scales, default=0) * reach
             lattice = self.disc.cover(extent, radius, zero, call, bool(headroom))
@@ -98,21 +100,26 @@ class FunctionalCoder(Module):
                 checked = lattice.guard(checked, hull(contexts), radius, lattice.window.box)
         if self.around == "targets":
             lattice = lattice.with_window(lattice.window._replace(period=None))
+        elif set_convs and call.lattices is None and not headroom:
+            lattice = replace(lattice, context=_context(sets, set_convs, reach))
         if checked is not zero:
             z = _depend_on(z, checked)
         return replace(lattice, tolerance=tolerance), z
 
-    def _check_resolution(self, z: Array, extent: Extent) -> Array:
-        """Refuses inputs so large that they are rounded by half a cell or more."""
-        cell = 1 / np.array(self.disc.density(extent.lower.shape[-1]))
-        limit = ops.match(extent.lower, cell / (2 * np.finfo(extent.dtype).eps))
-        return require(
-            z,
-            ~B.any((extent.lower < -limit) | (extent.upper > limit)),
-            f"The inputs are so large that in {extent.dtype} neighbouring grid points cannot "
-            "be told apart. Subtract an origin from them, or give them as float64. Without "
-            "jax_enable_x64, jax.jit rounds its arguments to float32.",
-        )
+
+def _context(sets: list[Any], set_convs: list[SetConv], reach: float) -> Context | None:
+    """Tells where the encoding of scattered sets varies, with that of earlier points."""
+    scattered = not any(xc is None or is_grid(xc) for xc, _ in sets)
+    inputs = current_call().total(tuple(xc for xc, _ in sets) if scattered else None, _append)
+    scales = [s.current_scale() for s in set_convs]
+    return Context(inputs, reach * float(max(scales))) if inputs and all_known(*scales) else None
+
+
+def _append(old: tuple[Array, ...] | None, new: tuple[Array, ...] | None) -> Any:
+    if not (old and new):
+        return None
+    batch = ops.broadcast_shapes(*(ops.shape(x)[:-2] for x in (*old, *new)))
+    return (end_to_end(alike([*old, *new]), batch),)
 
 
 def _depend_on(z: Any, zero: Array) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from .. import ops
 from ..inputs.extent import Extent, alike, all_known
 from ..networks.field import Field
+from ..networks.patches import Near
 from ..networks.window import Box, Window
 from ..ops import STATIC, Array
 
@@ -21,6 +22,14 @@ NEEDS_TARGETS = (
 )
 STEP = 8
 """The number of cells to which windows are rounded."""
+
+
+@dataclass(frozen=True, eq=False)
+class Context(ops.Structure):
+    """Scattered inputs, beyond a radius of which an encoding is constant."""
+
+    inputs: tuple[Array, ...]
+    radius: float = field(metadata=STATIC)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,6 +49,9 @@ class Lattice(ops.Structure):
         headroom: The factor by which a traced length scale may exceed its initial value.
         tolerance: The weight below which a set convolution onto the lattice is cut off.
         wanted: The cells that will be read of the next coder's output, if known.
+        context: Where the encoding varies, if known.
+        near: Going into a network, the patches to compute. Coming out, it says that the encoding
+            is ``(*b, patches, c, *n)``, with the window counted from each patch's anchor.
     """
 
     origin: Array
@@ -51,6 +63,8 @@ class Lattice(ops.Structure):
     headroom: float = field(metadata=STATIC)
     tolerance: float = field(default=TOLERANCE, metadata=STATIC)
     wanted: Box | None = field(default=None, metadata=STATIC)
+    context: Context | None = None
+    near: Near | None = None
 
     def __len__(self) -> int:
         return len(self.density)
@@ -69,7 +83,7 @@ class Lattice(ops.Structure):
 
     def with_window(self, window: Window) -> "Lattice":
         """Returns another window on the same lattice."""
-        return replace(self, window=window, wanted=None)
+        return replace(self, window=window, wanted=None, context=None)
 
     def move(self, z: Array, window: Window) -> Array:
         """Brings an encoding on this lattice to another window."""
@@ -118,6 +132,11 @@ class Lattice(ops.Structure):
         """Converts a distance to whole cells, for each axis."""
         return [math.ceil(radius * density) for density in self.density]
 
+    def box_within(self, radius: float) -> Box:
+        """Returns the cells within a distance of any point in cell 0."""
+        cells = self.radius_in_cells(radius)
+        return Box(tuple(1 - n for n in cells), tuple(1 + n for n in cells))
+
     def guard(self, z: Array, extent: Extent, radius: Array, box: Box) -> Array:
         """Returns ``z``, but fails unless all within a radius of an extent is in a box."""
         lower, upper = self._ends(extent, radius)
@@ -145,6 +164,18 @@ def cells_between(lower: np.ndarray, upper: np.ndarray, empty: Sequence[int]) ->
     return Box(
         tuple(math.floor(end / STEP) * STEP for end in low),
         tuple(math.ceil(end / STEP) * STEP + 1 for end in high),
+    )
+
+
+def check_resolution(z: Array, extent: Extent, density: Sequence[float]) -> Array:
+    """Returns ``z``, but refuses inputs so large that they are rounded by half a cell or more."""
+    limit = ops.match(extent.lower, 1 / (2 * np.finfo(extent.dtype).eps * np.array(density)))
+    return require(
+        z,
+        ~B.any((extent.lower < -limit) | (extent.upper > limit)),
+        f"The inputs are so large that in {extent.dtype} neighbouring grid points cannot "
+        "be told apart. Subtract an origin from them, or give them as float64. Without "
+        "jax_enable_x64, jax.jit rounds its arguments to float32.",
     )
 
 

@@ -5,6 +5,7 @@ import itertools
 import math
 import operator
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from .. import ops
@@ -14,6 +15,7 @@ from ..inputs.masked import Masked, complete_points
 from ..module import Module, as_module, code
 from ..networks.window import Box, Window
 from ..ops import Array
+from .chunks import over_points
 from .lattice import Lattice
 from .rules import STRUCTURAL, leaves, unzip
 
@@ -154,6 +156,29 @@ def _code_join(coder: Concatenate | Sum, xz: Any, z: Any, x: Any) -> Any:
     return xz, Masked(z, functools.reduce(operator.and_, masks)) if masks else z
 
 
+def map_joined(layer: Any, xz: Any, z: Any) -> tuple[Any, Array] | None:
+    """Applies a :class:`Linear` or an :class:`MLP` to the concatenation of encodings.
+
+    A global encoding then goes through the first matrix product once, and not for each point.
+    Returns ``None`` unless there are global ones, and one plain array at points.
+    """
+    encodings = leaves(xz, z)
+    local = [(own, z) for own, z in encodings if own is not None]
+    if len(local) != 1 or len(encodings) == 1 or isinstance(local[0][0], Lattice):
+        return None
+    if not all(hasattr(z, "shape") for _, z in encodings):
+        return None
+    ((xz, z),) = local
+    batch = ops.broadcast_shapes(*(ops.shape(z)[: channel_axis(own)] for own, z in encodings))
+    points = ops.flatten(
+        ops.broadcast_to(z, (*batch, *z.shape[channel_axis(xz) :])), -point_rank(xz)
+    )
+    result = over_points(
+        lambda part: layer([z if own is None else part for own, z in encodings]), points
+    )
+    return xz, ops.reshape(result, (*result.shape[:-1], *z.shape[-point_rank(xz) :]))
+
+
 def _align(coder: Module, encodings: list[tuple[Any, Any]]) -> tuple[Any, list[Any]]:
     """Finds the inputs that encodings share, and gives all the same axes of points."""
     inputs = [xz for xz, _ in encodings if xz is not None]
@@ -165,7 +190,9 @@ def _align(coder: Module, encodings: list[tuple[Any, Any]]) -> tuple[Any, list[A
                 f"{type(coder).__name__} needs encodings on the same lattice, but got {inputs}. "
                 "Give their Discretisations the same arguments, or join them with Fuse."
             )
+        context = xz.context if all(own.context is xz.context for own in inputs) else None
         xz = xz.with_window(_common_window([lattice.window for lattice in inputs]))
+        xz = replace(xz, context=context)
 
     values, shapes = [], set()
     for own, z in encodings:

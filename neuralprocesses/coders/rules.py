@@ -13,6 +13,7 @@ from ..module import Apply, code
 from ..networks.field import Field, GridModule
 from ..networks.linear import PointModule
 from ..networks.window import Window, coarsest, reads
+from .chunks import over_points
 from .lattice import Lattice
 
 STRUCTURAL = 2
@@ -73,7 +74,7 @@ def _code_points(coder: PointModule, xz: Any, z: Any, x: Any) -> Any:
     rank = point_rank(xz)
 
     def flattened(z: Any) -> Any:
-        result = coder(ops.flatten(z, -rank))
+        result = over_points(coder, ops.flatten(z, -rank))
         return ops.reshape(result, (*result.shape[:-1], *z.shape[-rank:]))
 
     return xz, _keep_mask(flattened, xz, z)
@@ -97,12 +98,18 @@ def _code_grid(coder: GridModule, xz: Any, z: Any, x: Any) -> Any:
             f"has multiple={xz.multiple}. Give it multiple={stride}."
         )
     coder.check_channels(ops.shape(z))
+    batch = z.shape[: channel_axis(xz)]
+    if xz.near:
+        field = coder(Field.pack(z, xz.window), xz.wanted, xz.near)
+        return xz.with_window(field.window), field.unpack(
+            (*batch, xz.near.targets.anchors.shape[1])
+        )
     field = coder(Field.pack(z, xz.window), xz.wanted)
     if xz.wanted is not None and not xz.window.domain:
         field = field.crop(Window(xz.wanted))  # Its edges no longer show what lies beyond.
     elif xz.window.domain:
         field = field.crop(xz.window._replace(box=field.window.box.clamp(xz.window.domain)))
-    return xz.with_window(field.window), field.unpack(z.shape[: channel_axis(xz)])
+    return xz.with_window(field.window), field.unpack(batch)
 
 
 @Dispatcher()

@@ -17,6 +17,7 @@ from ..networks.attention import LayerNorm, Memory, TransformerLayer, check_head
 from ..networks.linear import MLP
 from ..ops import Array
 from .attention import as_tokens, from_tokens
+from .chunks import chunk_size
 from .deepset import at_targets, list_points, target_points
 from .rules import STRUCTURAL, leaves
 
@@ -142,14 +143,22 @@ def _code_transformer(coder: Transformer, xz: Any, z: Any, x: Any) -> Any:
     mask = None if all(y.mask is None for _, y in sets) else ops.concat(masks, axis=1)
 
     xc = ops.concat(xcs, axis=1)
-    if coder.equivariant and not is_native(xc):  # They are too precise for the framework.
+    if shifted := coder.equivariant and not is_native(xc):  # Too precise for the framework.
         lower = hull([current_call().extent(*pair) for pair in leaves(xz, z)]).lower
         origin = as_tokens(np.where(np.isfinite(lower), lower, 0)[..., None], batch)
         xc, xt = (ops.match(like, points - origin) for points in (xc, xt))
 
-    tokens, xc = coder.embed(xc, ops.concat(values, axis=1))
-    memories = coder.remember(tokens, mask, xc)
-    tokens, xt = coder.embed(xt, ops.full(like, (*xt.shape[:2], stops[-1]), 0))
-    for layer, memory in zip(coder.layers, memories, strict=True):
-        tokens = layer(tokens, xt, memory)
-    return at_targets(x, from_tokens(coder.norm(tokens), batch))
+    def remember() -> list[Memory]:
+        tokens, places = coder.embed(xc, ops.concat(values, axis=1))
+        return coder.remember(tokens, mask, places)
+
+    memories = current_call().keep(coder, [*ops.list_arrays((xz, z)), shifted], remember)
+
+    def attend(_: None, xt: Array) -> tuple[None, Array]:
+        tokens, xt = coder.embed(xt, ops.full(like, (*xt.shape[:2], stops[-1]), 0))
+        for layer, memory in zip(coder.layers, memories, strict=True):
+            tokens = layer(tokens, xt, memory)
+        return None, coder.norm(tokens)
+
+    _, tokens = ops.scan_chunks(xt, [], chunk_size(xt), attend, None)
+    return at_targets(x, from_tokens(tokens, batch))

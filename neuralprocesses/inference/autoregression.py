@@ -88,7 +88,9 @@ def ar_predict(
 
         return state, *map(present, (*mixture_moments(means, variances), noiseless, noisy))
 
-    return run(ar_predict, _with_gradients(method, gradients), args, options, scored=False)
+    return run(
+        ar_predict, _with_gradients(method, gradients), args, options, scored=False, extends=True
+    )
 
 
 def ar_loglik(
@@ -138,7 +140,9 @@ def ar_loglik(
         )
         return state, per_target(total, model, task) if normalise else total
 
-    return run(ar_loglik, _with_gradients(method, gradients), args, options, scored=True)
+    return run(
+        ar_loglik, _with_gradients(method, gradients), args, options, scored=True, extends=True
+    )
 
 
 def _check_support(model: Model, task: Task) -> None:

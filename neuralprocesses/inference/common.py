@@ -1,5 +1,6 @@
 """What the objectives and samplers share."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -15,8 +16,9 @@ from ..inputs.masked import Checks, Masked
 from ..inputs.task import Task, split_data, split_state, with_state
 from ..model import Model
 from ..ops import Array
+from ..posterior import Posterior
 
-MODEL_OPTIONS = ("aux_t", "span", "bounds", "grid")
+MODEL_OPTIONS = ("aux_t", "span", "bounds", "grid", "headroom")
 
 
 def run(
@@ -25,6 +27,7 @@ def run(
     args: tuple[Any, ...],
     options: dict[str, Any],
     scored: bool,
+    extends: bool = False,
 ) -> Any:
     """Reads the arguments of an entry point, and runs ``method(state, model, task)``.
 
@@ -34,17 +37,22 @@ def run(
         args: An optional state, the model and the data.
         options: The keywords that ``entry`` leaves to the model.
         scored: Whether the data ends with ``yt``.
+        extends: Whether the method adds to the context, so that a posterior cannot serve it.
     """
     allowed = (*MODEL_OPTIONS, *["yt"] * (not scored))
     arguments.reject_keywords(entry, options.keys() - allowed, allowed)
     state, (model, *data) = split_state(args)
+    posterior = model if isinstance(model, Posterior) else None
+    if posterior:
+        model, data = posterior.model, [posterior.contexts if extends else [], *data]
     contexts, xt, *yt = split_data(tuple(data), "xt", *["yt"] * scored)
     if scored and yt[0] is None:
         raise TypeError("yt must be an array of real numbers, but is None.")
     if not callable(model):
         raise TypeError(f"{entry.__name__} takes the model before the data, but got {type(model)}.")
     options |= {"yt": yt[0]} if scored else {}
-    new, *results = model(contexts, xt, **options, method=lambda *both: method(state, *both))
+    call = posterior if posterior and not extends else functools.partial(model, contexts)
+    new, *results = call(xt, **options, method=lambda *both: method(state, *both))
     return with_state(None if state is None else new, *results)
 
 

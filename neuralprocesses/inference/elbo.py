@@ -65,4 +65,4 @@ def elbo(
             total = score(decode(model, task, xz, z))
         return state, per_target(total, model, task) if normalise else total
 
-    return run(elbo, method, args, options, scored=True)
+    return run(elbo, method, args, options, scored=True, extends=True)

@@ -60,7 +60,7 @@ def loglik(
         state, total = log_marginal(state, model, task, (xz, z), score, *sizes, proposal)
         return state, per_target(total, model, task) if normalise else total
 
-    return run(loglik, method, args, options, scored=True)
+    return run(loglik, method, args, options, scored=True, extends=importance_weighted)
 
 
 def log_marginal(

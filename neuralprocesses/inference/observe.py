@@ -8,10 +8,10 @@ import lab as B
 import numpy as np
 
 from .. import ops
-from ..inputs.aggregate import end_to_end
-from ..inputs.extent import alike, hull
-from ..inputs.layout import Inputs, as_points, channel_axis, point_rank
+from ..inputs.extent import hull
+from ..inputs.layout import as_points, channel_axis
 from ..inputs.masked import Masked
+from ..inputs.observed import join, masked
 from ..inputs.task import Task
 from ..ops import Array
 
@@ -40,13 +40,6 @@ def output_slices(task: Task, outputs: int) -> list[slice]:
     return slices
 
 
-def masked(x: Inputs, y: Any) -> Masked:
-    """Lists values at ``x`` as scattered, ``(*b, c, n)``, with a mask of that shape."""
-    y, mask = (y.y, y.mask) if isinstance(y, Masked) else (y, None)
-    mask = ops.cast(ops.full(y, y.shape, 1), "bool") if mask is None else mask
-    return Masked(*(ops.flatten(array, -point_rank(x)) for array in (y, mask)))
-
-
 def count_outputs(model: Any, task: Task) -> int:
     """Tells how many outputs a model has, without running it if that can be helped."""
     if model.dims.yt:
@@ -71,20 +64,13 @@ def all_outputs(task: Task, outputs: int) -> Masked:
     return Masked(B.where(mask, values.y, 0), mask)
 
 
-def extend(context: tuple[Inputs, Any], x: Array, y: Masked) -> tuple[Array, Masked]:
-    """Appends scattered points to a context set."""
-    old, batch = masked(*context), ops.shape(y.y)[:-2]
-    points = end_to_end(alike([as_points(context[0]), x]), batch)
-    return points, Masked(end_to_end([old.y, y.y], batch), end_to_end([old.mask, y.mask], batch))
-
-
 def with_targets_as_context(task: Task, outputs: int) -> Task:
     """Adds the targets and their values to the context."""
     slices = output_slices(task, outputs)
     values, contexts, call = all_outputs(task, outputs), list(task.contexts), task.call
     for i, own in enumerate(slices):
         new = Masked(values.y[..., own, :], values.mask[..., own, :])
-        contexts[i] = extend(task.contexts[i], as_points(task.xt), new)
+        contexts[i] = join([task.contexts[i], (as_points(task.xt), new)])
         call.note_extent(*contexts[i], hull([call.extent(*task.contexts[i]), call.extent(task.xt)]))
     return replace(task, contexts=contexts)
 
@@ -98,7 +84,7 @@ def with_context_as_targets(task: Task, outputs: int) -> Task:
     for (xc, yc), own in zip(task.contexts, slices, strict=False):
         yc, padding = masked(xc, yc), [(own.start, outputs - own.stop), (0, 0)]
         mask = ops.pad(ops.match(yc.y, yc.mask), padding) > 0
-        x, values = extend((x, values), as_points(xc), Masked(ops.pad(yc.y, padding), mask))
+        x, values = join([(x, values), (as_points(xc), Masked(ops.pad(yc.y, padding), mask))])
     extents = [call.extent(*context) for context in task.contexts[: len(slices)]]
     call.note_extent(x, None, hull([*extents, call.extent(task.xt)]))
     return replace(task, xt=x, yt=values, call=replace(call, layout=None))

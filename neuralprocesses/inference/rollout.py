@@ -14,10 +14,11 @@ from ..inputs.conversion import is_native
 from ..inputs.extent import all_known, hull
 from ..inputs.layout import as_points, point_rank
 from ..inputs.masked import Masked
+from ..inputs.observed import broadcast_set, join, without_points
 from ..inputs.task import Task
 from ..model import Model
 from ..ops import Array, State
-from .observe import extend, masked, output_slices
+from .observe import output_slices
 
 ORDERS = ("random", "given", "left-to-right")
 
@@ -42,10 +43,10 @@ class Rollout:
         self.batch, self.block = tuple(batch), max(min(block_size, self.size), 1)
         self.steps = -(-self.size // self.block)
         self.slices, self.wanted = output_slices(task, outputs), wanted
-        self.additive = is_additive(model.encoder)
+        self.additive, self.spare = is_additive(model.encoder), (self.steps + 1) * self.block
 
         # This pass fixes the lattices around the context and all the targets.
-        task.call.lattices, self.start = {}, Sums() if self.additive else None
+        task.call.lattices, self.start = {}, Sums((), self.spare) if self.additive else None
         model.encode(replace(task, call=replace(task.call, sums=self.start)))
         self.x = self.spread(_native_if_harmless(task))
         aux_t = task.call.aux_t
@@ -95,7 +96,9 @@ class Rollout:
         memory = ops.full(like, self.wanted.shape, 0)
         if self.start:
             extra = self.batch[: len(self.batch) - len(self.task.batch)]
-            sums = [ops.broadcast_to(s, (*extra, *s.shape)) for s in self.start.updated]
+            sums = ops.map_arrays(
+                lambda s: ops.broadcast_to(s, (*extra, *s.shape)), self.start.updated
+            )
             memory = (
                 sums,
                 ops.take(self.x, np.zeros(self.block, int), -1) if self.size else None,
@@ -123,33 +126,24 @@ class Rollout:
     def _encode(self, memory: Any, past: Array, block: "Block | None") -> tuple[Task, Any, Any]:
         task, sums = self.task, None
         if self.additive:
-            sums, x, y = Sums(memory[0]), memory[1], Masked(*memory[2:])
+            sums, x, y = Sums(memory[0], self.spare), memory[1], Masked(*memory[2:])
         else:
             x, y = self.x, Masked(memory, self.wanted & past)
         contexts = []
         for i, context in enumerate(task.contexts):
             if i < len(self.slices):
                 new = Masked(y.y[..., self.slices[i], :], y.mask[..., self.slices[i], :])
-                contexts.append((x, new) if self.additive else extend(context, x, new))
+                contexts.append((x, new) if self.additive else join([context, (x, new)]))
             else:
-                contexts.append(self._unchanged(context, x))
+                contexts.append(
+                    (without_points if self.additive else broadcast_set)(context, self.batch)
+                )
         xt, aux_t = (block.x, block.take(self.aux_t)) if block else (self.x, self.aux_t)
         call = replace(task.call, aux_t=aux_t, layout=None, sums=sums, extents={})
-        if call.lattices and task.yt and task.yt.mask is not None:  # Missing ones lie anywhere.
-            wanted = Masked(xt, block.wanted if block else self.wanted)
-            call.note_extent(xt, None, call.extent(xt, wanted))
+        call.note_extent(xt, None, task.call.extent(task.xt))
         task = replace(task, contexts=contexts, xt=xt, call=call, batch=self.batch)
         encoding = self.model.encode(task)
         return task, encoding, sums.updated if sums else memory
-
-    def _unchanged(self, context: tuple[Any, Any], x: Array) -> tuple[Any, Any]:
-        """Returns what the encoder gets of a context set that no target extends."""
-        if self.additive:
-            return x[..., :0], self.spread(masked(*context).y[..., :0])
-        rank = len(self.task.batch)
-        return ops.map_arrays(
-            lambda a: ops.broadcast_to(a, (*self.batch, *a.shape[rank:])), context
-        )
 
 
 class Block:

@@ -42,9 +42,7 @@ def merge_contexts(
     """
     if not contexts or not all(map(is_pair, contexts)):
         raise TypeError("merge_contexts takes one or more pairs: (xc, yc), (xc, yc), ...")
-    arrays: list[Array] = []
-    ops.map_arrays(arrays.append, contexts)
-    like = next(filter(is_native, arrays), np.zeros(()))
+    like = next(filter(is_native, ops.list_arrays(contexts)), np.zeros(()))
 
     checks = Checks()
     sets = [_read(like, x, y, f" of set {i}", checks) for i, (x, y) in enumerate(contexts)]

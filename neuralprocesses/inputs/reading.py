@@ -80,7 +80,7 @@ class _Set:
     def settle(self, lower: Any, upper: Any, complete: Any = True, seen: Any = None) -> None:
         """Takes in the fetched summary, and clears the inputs of missing points."""
         self.extent = self.extent.with_values(lower, upper)
-        self.complete = bool(complete)
+        self.complete = bool(complete) or 0 in point_shape(self.x)
         self.unseen = 0 in point_shape(self.x) or (seen is not None and not seen)
         if lower is not None and not ((lower > -np.inf) & (upper < np.inf)).all():
             raise ValueError(

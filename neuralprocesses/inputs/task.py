@@ -81,8 +81,8 @@ def split_data(args: tuple[Any, ...], *names: str) -> tuple[Any, ...]:
     first = args[0] if len(args) == len(names) + 1 else None
     if isinstance(first, tuple | list) and all(map(is_pair, first)):
         return list(first), *args[1:]
-    rest = ", ".join(names)
+    rest = "".join(f", {name}" for name in names)
     found = ", ".join(type(arg).__name__ for arg in args)
     raise TypeError(
-        f"Expected the data as (xc, yc, {rest}) or ([(xc, yc), ...], {rest}), but got ({found})."
+        f"Expected the data as (xc, yc{rest}) or ([(xc, yc), ...]{rest}), but got ({found})."
     )

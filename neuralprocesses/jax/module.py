@@ -106,9 +106,11 @@ class Module(Native):
 
 
 @functools.partial(jax.jit, static_argnames=("precision", "wanted"))
-def _run_network(precision: str | None, network: Module, z: Any, wanted: Any = None) -> Any:
+def _run_network(
+    precision: str | None, network: Module, z: Any, wanted: Any = None, near: Any = None
+) -> Any:
     with ops.precision(precision):
-        return network.forward(z, wanted)
+        return network.forward(z, wanted, near)
 
 
 def _name(path: Any) -> str:

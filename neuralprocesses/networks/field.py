@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from .. import ops
-from ..module import Module
+from ..module import Module, num_params
 from ..ops import Array
 from .activation import Activation
+from .cost import Stage
 from .linear import PointModule
+from .patches import Near, Patches, fold
 from .window import Box, Stencil, Window, plan, reads
 
 
@@ -48,14 +50,15 @@ class Field(ops.Structure):
             return z
         return ops.pad(z, [*widths, (0, 0)]) if domain else ops.pad_edges(z, widths)
 
+    def gather(self, patches: Patches) -> "Field":
+        """Returns the values in patches on a lattice, as a batch."""
+        values = patches.select(ops.flatten(self.z, 0, -1), patches.rows(self.window))
+        return Field(values, Window(patches.box))
+
     def _take_periodic(self, box: Box, period: int) -> Array:
         z = self.z
         for axis, (a, b, start, stop) in enumerate(zip(*box, *self.window.box, strict=True), 1):
-            i, n = np.arange(a - start, b - start), stop - start
-            after = n - period + (i - n) % period
-            index = np.where(i < 0, i % period, np.where(i < n, i, after))
-            # A window is shorter than its period only where nothing beyond it will be read.
-            z = ops.take(z, np.clip(index, 0, n - 1), axis)
+            z = ops.take(z, fold(np.arange(a - start, b - start), stop - start, period), axis)
         return z
 
 
@@ -91,8 +94,13 @@ class GridModule(Module):
     in_channels: int | None = None
     stencils: tuple[Stencil, ...]
 
-    def forward(self, z: Any, wanted: Box | None = None) -> Any:
-        """Maps an array, or a :class:`Field` of which the cells ``wanted`` will be read."""
+    def forward(self, z: Any, wanted: Box | None = None, near: Near | None = None) -> Any:
+        """Maps an array, or a :class:`Field` of which the cells ``wanted`` will be read.
+
+        With ``near``, the result is a batch of the patches around the targets.
+        """
+        if near and wanted:
+            return self.compute_near(z, wanted, near)
         if isinstance(z, Field):
             return self.compute(z, plan(self.stencils, z.window, wanted))
         shape = ops.shape(z)
@@ -105,6 +113,21 @@ class GridModule(Module):
     def compute(self, field: Field, window: Window) -> Field:
         """Computes the cells of a window."""
         raise NotImplementedError
+
+    def compute_near(self, field: Field, wanted: Box, near: Near) -> Field:
+        """Computes patches, all of which lie within the box ``wanted``."""
+        box = near.targets.box
+        inputs = field.gather(Patches(near.targets.anchors, reads(self.stencils, box)))
+        return self.compute(inputs, Window(box))
+
+    def stages(self) -> tuple[Stage, ...]:
+        """Lists the layers on the longest path, for estimating costs."""
+        work = num_params(self) / max(len(self.stencils), 1)
+        return tuple(Stage((stencil,), work) for stencil in self.stencils)
+
+    def levels(self) -> int:
+        """Counts the levels at which :meth:`compute_near` can split the network."""
+        return 0
 
     def check_channels(self, shape: tuple[int, ...]) -> None:
         """Checks that an encoding of this shape fits."""

@@ -1,7 +1,9 @@
 """Layers that map the channels of each point."""
 
+import functools
 import itertools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,8 +33,21 @@ class PointModule(Module):
     pointwise = True
 
 
+def _with_channels_last(z: Any, width: int) -> Any:
+    """Checks the channels of an array ``(*b, c, n)`` or of a list of parts, and moves them."""
+    shapes = [ops.shape(part) for part in (z if isinstance(z, list) else [z])]
+    if min(map(len, shapes)) < 2 or sum(shape[-2] for shape in shapes) != width:
+        raise ValueError(
+            f"A linear layer takes {width} channels, but got an array of shape "
+            f"{' and '.join(map(str, shapes))}. Arrays are (batch, channels, points)."
+        )
+    return ops.map_arrays(ops.transpose, z)
+
+
 class Linear(PointModule):
     """An affine map of the channels, from ``(*b, in, n)`` to ``(*b, out, n)``.
+
+    It also takes a list of parts that broadcast, in place of their concatenation.
 
     Args:
         in_channels: Number of input channels.
@@ -53,15 +68,19 @@ class Linear(PointModule):
             (self.out_channels, self.in_channels), self.out_channels, in_channels, gain, dtype
         )
 
-    def forward(self, z: Array, channels_last: bool = False) -> Array:
-        if channels_last:
+    def forward(self, z: Any, channels_last: bool = False) -> Array:
+        if not channels_last:
+            return ops.transpose(self.forward(_with_channels_last(z, self.in_channels), True))
+        if not isinstance(z, list):
             return ops.mixed(ops.linear, z, self.weight, self.bias)
-        if ops.shape(z)[-2:-1] != (self.in_channels,):
-            raise ValueError(
-                f"A linear layer takes {self.in_channels} channels, but got an array of "
-                f"shape {ops.shape(z)}. Arrays are (batch, channels, points)."
+        stops = itertools.accumulate(part.shape[-1] for part in z)
+        terms = [
+            ops.mixed(
+                ops.linear, part, self.weight[:, stop - part.shape[-1] : stop], self.bias / len(z)
             )
-        return ops.transpose(ops.mixed(ops.linear, ops.transpose(z), self.weight, self.bias))
+            for part, stop in zip(z, stops, strict=True)
+        ]
+        return functools.reduce(operator.add, terms)
 
 
 class MLP(PointModule):
@@ -107,9 +126,11 @@ class MLP(PointModule):
         )
         self.nonlinearity = as_activation(nonlinearity)
 
-    def forward(self, z: Array, channels_last: bool = False) -> Array:
-        if channels_last and not isinstance(self.nonlinearity, Activation):
-            return ops.transpose(self.forward(ops.transpose(z)))
+    def forward(self, z: Any, channels_last: bool = False) -> Array:
+        if channels_last != isinstance(self.nonlinearity, Activation):
+            # Our own activations take any layout. Others get the one that users know.
+            z = ops.transpose(z) if channels_last else _with_channels_last(z, self.in_dim)
+            return ops.transpose(self.forward(z, not channels_last))
         *hidden, last = self.layers
         for layer in hidden:
             z = self.nonlinearity(layer(z, channels_last))

@@ -3,16 +3,22 @@
 import functools
 import math
 from collections.abc import Sequence
+from itertools import accumulate, cycle
+from operator import mul
 from typing import Any
 
 import lab as B
 
 from ..inputs import arguments
+from ..module import num_params
 from .activation import as_activation
 from .blocks import Conv, check_dim, readout_gain
 from .convolution import Convolution
+from .cost import MOVE, Stage
 from .field import Field, GridModule, run, stencils_of
-from .window import Window, reads
+from .patches import Near, Patches
+from .sparse import spread, with_background
+from .window import Box, Window, plan, reads
 
 INTERPOLATIONS = ("nearest", "linear", "bilinear", "trilinear")
 
@@ -115,27 +121,85 @@ class UNet(GridModule):
             dim, widths[0], out_channels, gain=readout_gain(dim), dtype=dtype
         )
         self.stencils = stencils_of(*down, *reversed(up))
+        self._backwards = tuple(layer.stencils for layer in (*up, *down[:0:-1]))
 
     def compute(self, field: Field, window: Window) -> Field:
-        down, up = list(self.before_turn_layers), list(self.after_turn_layers)
-        activations = (list(self.activations) * len(down))[: len(down)]
-        # Working back from the output gives the cells that each layer has to supply.
-        boxes = [window.box]
-        for layer in (*up, *down[:0:-1]):
-            boxes.append(reads(layer.stencils, boxes[-1]))
-
-        skips = []
-        for layer, activation in zip(down, activations, strict=True):
-            box = boxes.pop()
-            field = run(activation, layer(field, box), box)
-            skips.append(field)
-        skips.pop()
-        for layer, activation in zip(up[::-1], activations[::-1], strict=True):
-            box = boxes.pop()
-            field = run(activation, layer(field, box), box)
-            if skips:
-                field = _join(skips.pop(), field, Window(box))
+        skips = self._descend(field, window.box)
+        field = self._ascend(skips[-1], skips, range(len(skips)), window.box)
         return self.final_linear(field, window.box).crop(window)
+
+    def compute_near(self, field: Field, wanted: Box, near: Near) -> Field:
+        first, last = near.layers
+        if last is None:
+            return super().compute_near(field, wanted, near)
+        skips = self._descend(field, wanted, near.sources, first)
+        field = self._ascend(skips[-1], skips, range(last, len(skips)), wanted)
+
+        box = near.targets.box
+        levels = zip(accumulate(self.strides[:last], mul), self._boxes(box)[1:], strict=False)
+        patches = [near.targets.coarser(*level) for level in levels]
+        skips = [skip.gather(own) for skip, own in zip(skips, patches, strict=False)]
+        field = self._ascend(field.gather(patches[-1]), skips, range(last), box)
+        return self.final_linear(field, box)
+
+    def _boxes(self, box: Box) -> list[Box]:
+        """Works back from a box of the output to the cells that each layer has to supply."""
+        boxes = [box]
+        for stencils in self._backwards:
+            boxes.append(reads(stencils, boxes[-1]))
+        return boxes
+
+    def _with_activations(self, layers: Sequence[Any]) -> list[tuple[Any, Any]]:
+        return list(zip(layers, cycle(self.activations)))
+
+    def _descend(
+        self, field: Any, wanted: Box, sources: Patches | None = None, sparse: int = 0
+    ) -> list[Any]:
+        """Returns the output of each level. The first ``sparse`` work around the sources only."""
+        boxes, skips = self._boxes(wanted), []
+        sources = sources and with_background(sources)
+        for i, (layer, activation) in enumerate(self._with_activations(self.before_turn_layers)):
+            box = boxes.pop()
+            if sources and i < sparse:
+                field = spread(
+                    functools.partial(_level, layer, activation), layer.stencils, field, sources
+                )
+                sources = field.patches
+            else:
+                if i == sparse > 0:
+                    inside = reads(layer.stencils, plan(layer.stencils, field.window, box).box)
+                    field = field.crop(Window(inside.union(field.window.box), period=1))
+                field = _level(layer, activation, field, box)
+            skips.append(field)
+        return skips
+
+    def _ascend(self, field: Field, skips: list[Field], levels: range, wanted: Box) -> Field:
+        """Goes up through some levels, from the deepest of them."""
+        boxes, layers = self._boxes(wanted), self._with_activations(self.after_turn_layers)
+        for i in reversed(levels):
+            if i < len(layers) - 1:
+                field = _join(skips[i], field, Window(boxes[i + 1]))
+            field = _level(*layers[i], field, boxes[i])
+        return field
+
+    def stages(self) -> tuple[Stage, ...]:
+        levels = list(zip(self.channels, self.strides, strict=True))
+        down = [
+            Stage(layer.stencils, num_params(layer) + 3 * MOVE * width)
+            for layer, (width, _) in zip(self.before_turn_layers, levels, strict=True)
+        ]
+        up = [
+            Stage(layer.stencils, num_params(layer) / stride**self.dim + 3 * MOVE * width)
+            for layer, (width, stride) in zip(self.after_turn_layers, levels, strict=True)
+        ]
+        return (*down, *reversed(up))
+
+    def levels(self) -> int:
+        return len(self.channels)
+
+
+def _level(layer: Any, activation: Any, field: Field, box: Box) -> Field:
+    return run(activation, layer(field, box), box)
 
 
 def _join(skip: Field, field: Field, window: Window) -> Field:

@@ -1,7 +1,9 @@
 """The geometry of convolutions: which cells are computed, and what lies beyond them."""
 
 import functools
+import itertools
 import math
+import operator
 from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
@@ -30,6 +32,14 @@ class Box(NamedTuple):
             tuple(a - w for a, w in zip(self.start, widths, strict=True)),
             tuple(b + w for b, w in zip(self.stop, widths, strict=True)),
         )
+
+    def slackened(self, stride: int) -> "Box":
+        """Adds the cells that make up for moving the box down by less than a stride."""
+        return Box(self.start, tuple(b + stride - 1 for b in self.stop))
+
+    def holds(self, other: "Box") -> bool:
+        """Tells whether another box lies within this one."""
+        return self.union(other) == self
 
     def union(self, other: "Box") -> "Box":
         """Returns the smallest box around two."""
@@ -104,6 +114,13 @@ def reads(stencils: tuple[Stencil, ...], box: Box) -> Box:
     return box
 
 
+def touches(stencils: tuple[Stencil, ...], box: Box) -> Box:
+    """Returns the output cells that depend on a box, through a sequence of layers."""
+    for stencil in stencils:
+        box = stencil.touches(box)
+    return box
+
+
 def covering(*paths: tuple[Stencil, ...]) -> tuple[Stencil, ...]:
     """Returns stencils that read all that any of several paths, of one resolution, reads."""
     phases = math.prod(s.up for path in paths for s in path)
@@ -116,13 +133,16 @@ def covering(*paths: tuple[Stencil, ...]) -> tuple[Stencil, ...]:
 
 
 @functools.lru_cache(maxsize=256)
+def total_stride(stencils: tuple[Stencil, ...]) -> int:
+    """Returns the least shift of the input under which every layer keeps its phase."""
+    spacings = itertools.accumulate((Fraction(s.down, s.up) for s in stencils), operator.mul)
+    return math.lcm(*(spacing.numerator for spacing in spacings))
+
+
 def coarsest(stencils: tuple[Stencil, ...]) -> int | None:
     """Returns the total stride of layers, or ``None`` if they end at another resolution."""
-    spacing, stride = Fraction(1), 1
-    for stencil in stencils:
-        spacing *= Fraction(stencil.down, stencil.up)
-        stride = math.lcm(stride, spacing.numerator)
-    return stride if spacing == 1 else None
+    kept = math.prod(s.down for s in stencils) == math.prod(s.up for s in stencils)
+    return total_stride(stencils) if kept else None
 
 
 @functools.lru_cache(maxsize=4096)

@@ -3,7 +3,7 @@
 import lab as B
 
 from .arrays import reshape, shape
-from .primitives import Array, Cells, conv, pad
+from .primitives import Array, Cells, conv, flip, pad
 
 
 def conv_transpose_by_phase(
@@ -21,8 +21,8 @@ def conv_transpose_by_phase(
 
     weight = pad(weight, [(0, taps * stride - kernel[0])] * dim)
     weight = reshape(weight, (channels, per_group, *(taps, stride) * dim))
-    weight = weight[(..., *(slice(None, None, -1), slice(None)) * dim)]
     tap_axes, phase_axes = range(2, 2 + 2 * dim, 2), range(3, 3 + 2 * dim, 2)
+    weight = flip(weight, tuple(tap_axes))
     # A depthwise convolution keeps the outputs of each input channel together.
     order = (*phase_axes, 1, 0) if groups == 1 else (0, *phase_axes, 1)
     weight = B.transpose(weight, perm=(*order, *tap_axes))

@@ -17,6 +17,8 @@ matrix_dtype: ContextVar[str | None] = ContextVar("matrix_dtype", default=None)
 @contextmanager
 def precision(dtype: str | None) -> Iterator[None]:
     """Runs wide linear layers and convolutions in ``"bfloat16"``, or with ``None`` as they are."""
+    if dtype not in (None, "bfloat16"):
+        raise ValueError(f'precision takes "bfloat16" or None, not {dtype!r}.')
     token = matrix_dtype.set(dtype)
     try:
         yield

@@ -10,7 +10,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 from typing import cast as typed
 
-import numpy as np
 from plum import Dispatcher
 
 Array: TypeAlias = Any
@@ -78,6 +77,11 @@ def peek(x: Array) -> Any:
 
 
 @primitive
+def is_concrete(*arrays: Array) -> Any:
+    """Tells whether arrays have values now, which is not so in a compiled function."""
+
+
+@primitive
 def guard(x: Array, ok: Array, message: str) -> Array:
     """Returns ``x``, in a compiled function that fails at run time unless ``ok``."""
 
@@ -129,6 +133,16 @@ def no_graph(like: Array) -> Any:
     """Returns a context in which no operations are recorded for a later gradient."""
 
 
+@primitive
+def asks_for_gradient(like: Array, inputs: Any) -> Any:
+    """Tells whether any array in a nest has been marked for a later gradient."""
+
+
+@primitive
+def stamp(parameter: Array) -> Any:
+    """Returns something that changes with a parameter's value, or ``None`` if it is traced."""
+
+
 # Making and rearranging arrays
 
 
@@ -153,8 +167,18 @@ def pad_edges(x: Array, widths: Sequence[tuple[int, int]]) -> Array:
 
 
 @primitive
-def take(x: Array, index: np.ndarray, axis: int) -> Array:
-    """Selects entries along an axis."""
+def flip(x: Array, axes: tuple[int, ...]) -> Array:
+    """Reverses some axes."""
+
+
+@primitive
+def take(x: Array, index: Array, axis: int) -> Array:
+    """Selects entries along an axis. The index has one axis, and may be NumPy's."""
+
+
+@primitive
+def put(x: Array, index: Array, values: Array) -> Array:
+    """Returns a copy with ``x[index] = values``. Of equal indices, any one prevails."""
 
 
 @primitive
@@ -293,5 +317,6 @@ def _python_loop(like: Array, count: int, body: Any, state: State, carry: Any) -
 
 
 implement(loop, object, _python_loop)
+implement(asks_for_gradient, object, lambda like, inputs: False)
 implement(no_graph, object, lambda like: contextlib.nullcontext())
 implement(with_gradient, object, lambda *args, forward, backward: forward(*args)[0])

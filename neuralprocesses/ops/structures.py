@@ -66,10 +66,15 @@ def map_arrays(f: Callable[[Array], Array], value: Any) -> Any:
     return None if value is None else f(value)
 
 
+def list_arrays(value: Any) -> list[Array]:
+    """Lists the arrays in the order in which :func:`map_arrays` visits them."""
+    arrays: list[Array] = []
+    map_arrays(arrays.append, value)
+    return arrays
+
+
 def join_arrays(values: Sequence[Any]) -> Any:
     """Joins like structures, or arrays, on the first axis of each array."""
-    columns: list[list[Array]] = [[] for _ in values]
-    for column, value in zip(columns, values, strict=True):
-        map_arrays(column.append, value)
+    columns = map(list_arrays, values)
     joined = (concat(arrays, axis=0) for arrays in zip(*columns, strict=True))
     return map_arrays(lambda _: next(joined), values[0])

@@ -5,6 +5,7 @@ import importlib
 import math
 import sys
 import types
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -40,6 +41,9 @@ implements(ops.stop_gradient)(tf.stop_gradient)
 implements(ops.full)(lambda like, shape, v: tf.fill(shape, tf.constant(v, like.dtype)))
 implements(ops.arange)(lambda like, n: tf.cast(tf.range(n), like.dtype))
 implements(ops.take)(lambda x, index, axis: tf.gather(x, index, axis=axis))
+implements(ops.put)(lambda x, index, values: tf.tensor_scatter_nd_update(x, index[:, None], values))
+implements(ops.is_concrete)(lambda *arrays: tf.executing_eagerly())
+implements(ops.flip)(tf.reverse)
 implements(ops.argsort)(lambda x: tf.argsort(x, stable=True))
 implements(ops.normal_cdf)(lambda x: 0.5 * tf.math.erfc(x * -math.sqrt(0.5)))
 implements(ops.normal_quantile)(tf.math.ndtri)
@@ -62,6 +66,12 @@ def _convert(like: Array, value: Any, dtype: str) -> Array:
 def _fetch(like: Array, arrays: Sequence[Array]) -> list[np.ndarray | None]:
     eager = tf.executing_eagerly()
     return [np.asarray(a.numpy()) if eager else None for a in arrays]
+
+
+@implements(ops.stamp)
+def _stamp(parameter: Array) -> int | None:
+    # A variable does not count its assignments.
+    return zlib.crc32(parameter.numpy().tobytes()) if tf.executing_eagerly() else None
 
 
 @implements(ops.peek)

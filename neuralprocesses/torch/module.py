@@ -9,19 +9,25 @@ import torch
 from ..module import Parameter, code
 from ..native import Native
 from ..ops import dtype_name
-from . import primitives, special  # noqa: F401
+from . import layers, primitives, special  # noqa: F401
+from .replay import forbid_replay
 
 
 class Module(Native, torch.nn.Module):
     """A coder that is a ``torch.nn.Module``."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self._is_hooked():
+            forbid_replay()
         return torch.nn.Module.__call__(self, *args, **kwargs)  # It runs the hooks.
 
-    def code(self, xz: Any, z: Any, x: Any) -> Any:
+    def _is_hooked(self) -> bool:
         forward = self._forward_hooks or self._forward_pre_hooks
-        hooked = forward or self._backward_hooks or self._backward_pre_hooks
-        return self(xz, z, x) if hooked and self._forward_runs_code() else code(self, xz, z, x)
+        return bool(forward or self._backward_hooks or self._backward_pre_hooks)
+
+    def code(self, xz: Any, z: Any, x: Any) -> Any:
+        hooked = self._is_hooked() and self._forward_runs_code()
+        return self(xz, z, x) if hooked else code(self, xz, z, x)
 
     @classmethod
     def _create(cls, parameter: Parameter) -> torch.nn.Parameter:

@@ -1,6 +1,5 @@
 """The primitives for PyTorch."""
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,20 +12,23 @@ from torch import Tensor
 from torch.nn import functional
 
 from .. import ops
+from . import replay
 
 implements = ops.implementer(B.TorchNumeric)
 
 implements(ops.stop_gradient)(Tensor.detach)
 implements(ops.full)(lambda like, shape, value: like.new_full(tuple(shape), value))
 implements(ops.argsort)(lambda x: torch.argsort(x, dim=-1, stable=True))
+implements(ops.put)(lambda x, index, values: x.index_put((index,), values))
 implements(ops.clip)(torch.clamp)
 implements(ops.activate)(lambda x, name: getattr(functional, name)(x))
 implements(ops.normal_cdf)(lambda x: 0.5 * torch.erfc(x * -math.sqrt(0.5)))
 implements(ops.normal_quantile)(torch.special.ndtri)
-implements(ops.linear)(functional.linear)
+implements(ops.flip)(torch.flip)
 implements(ops.layer_norm)(lambda x, w, b: functional.layer_norm(x, w.shape, w, b))
 implements(ops.take_along)(lambda x, index: x.take_along_dim(index.long().unsqueeze(-2), -1))
 implements(ops.no_graph)(lambda like: torch.no_grad())
+implements(ops.loop)(replay.loop)
 implements(ops.matmul)(torch.matmul)
 implements(ops.eigenvectors)(lambda a: torch.linalg.eigh(a)[1].contiguous())
 implements(ops.qr_triangle)(lambda a: torch.linalg.qr(a).R)
@@ -42,7 +44,8 @@ def _convert(like: Tensor, value: Any, dtype: str) -> Tensor:
     kind = getattr(torch, dtype)
     if value.dtype is kind and value.device == like.device:
         return value
-    return value.to(like.device, kind)
+    # A copy to a GPU is staged before it returns, so nothing has to wait for the GPU.
+    return value.to(like.device, kind, non_blocking=like.is_cuda)
 
 
 @implements(ops.widest_float)
@@ -50,11 +53,32 @@ def _widest_float(like: Tensor) -> str:
     return "float32" if like.is_mps else "float64"
 
 
+@implements(ops.is_concrete)
+def _is_concrete(*arrays: Tensor) -> bool:
+    traced = arrays[0].is_meta or torch.compiler.is_compiling()
+    return not (traced or any(map(replay.varies, arrays)))
+
+
+@implements(ops.asks_for_gradient)
+def _asks_for_gradient(like: Tensor, inputs: Any) -> bool:
+    return any(getattr(array, "requires_grad", False) for array in ops.list_arrays(inputs))
+
+
+@implements(ops.stamp)
+def _stamp(parameter: Tensor) -> Any:
+    # Fused optimisers do not count their writes, but change the biases too.
+    small = parameter.dim() <= 1 and parameter.is_cpu
+    values = (
+        parameter.tolist() if small and not torch._C._are_functorch_transforms_active() else None
+    )
+    return id(parameter), None if parameter.is_inference() else parameter._version, values
+
+
 @implements(ops.fetch)
 def _fetch(like: Tensor, arrays: Sequence[Tensor]) -> list[np.ndarray | None]:
-    if like.is_meta or torch.compiler.is_compiling():
+    if not arrays or not _is_concrete(*arrays):
         return [None] * len(arrays)
-    if not like.is_cpu and arrays:
+    if not like.is_cpu:
         dtype = _widest_float(like)
         joined = torch.cat([_convert(like, a.detach(), dtype).flatten() for a in arrays])
         parts = joined.cpu().split([a.numel() for a in arrays])
@@ -66,7 +90,7 @@ def _fetch(like: Tensor, arrays: Sequence[Tensor]) -> list[np.ndarray | None]:
 @implements(ops.peek)
 def _peek(x: Tensor) -> np.ndarray | None:
     plain = type(x) is Tensor and not torch._C._are_functorch_transforms_active()
-    if plain and x.is_cpu and x.dtype != torch.bfloat16 and not torch.compiler.is_compiling():
+    if plain and x.is_cpu and x.dtype != torch.bfloat16 and _is_concrete(x):
         return x.detach().numpy()
     return None
 
@@ -127,7 +151,7 @@ def _pad_edges(x: Tensor, widths: Sequence[tuple[int, int]]) -> Tensor:
 
 
 @implements(ops.take)
-def _take(x: Tensor, index: np.ndarray, axis: int) -> Tensor:
+def _take(x: Tensor, index: Any, axis: int) -> Tensor:
     return x.index_select(axis, _convert(x, index, "int64"))
 
 
@@ -146,59 +170,6 @@ def _gather_sum(table: Tensor, index: Tensor, weight: Tensor) -> Tensor:
 def _scatter_sum(table: Tensor, index: Tensor, weight: Tensor, values: Tensor) -> Tensor:
     updates = (weight[:, :, None] * values[:, None]).flatten(0, 1)
     return table.index_add_(0, index.flatten().long(), updates)
-
-
-@functools.cache
-def _keep_heap() -> None:
-    """Keeps the memory of one step for the next, where the allocator is glibc's.
-
-    It returns freed memory to the system beyond twice the largest block that it has seen
-    freed, up to 32 MiB (see ``M_MMAP_THRESHOLD`` in mallopt(3)). A small network would
-    then spend a tenth of each step faulting the same pages in again. This block is never
-    touched, so it costs nothing.
-    """
-    np.empty(30 << 20, np.uint8)
-
-
-def _channels_first(convolve: Callable[..., Tensor], x: Tensor, weight: Tensor) -> Tensor:
-    """Runs a convolution on a view of ``x`` that keeps channels last in memory."""
-    _keep_heap()
-    if x.dim() > 3:
-        return convolve(x.movedim(-1, 1), weight).movedim(1, -1)
-    # Only arrays with two or three spatial axes can have that memory format.
-    weight = weight.unsqueeze(2).contiguous(memory_format=torch.channels_last)
-    return convolve(x.unsqueeze(1).permute(0, 3, 1, 2), weight).permute(0, 2, 3, 1).squeeze(1)
-
-
-def _per_axis(x: Tensor, value: int, unit: int) -> tuple[int, ...]:
-    return (unit, value) if x.dim() == 3 else (value,) * (x.dim() - 2)
-
-
-@implements(ops.conv)
-def _conv(x: Tensor, weight: Tensor, bias: Tensor, stride: int, groups: int) -> Tensor:
-    if weight.shape[-1] == stride == groups == 1 and len(weight) < 16:
-        return functional.linear(x, weight.flatten(1), bias)
-    convolve = functional.conv3d if x.dim() == 5 else functional.conv2d
-    strides = _per_axis(x, stride, 1)
-    return _channels_first(
-        lambda x, weight: convolve(x, weight, bias, strides, groups=groups), x, weight
-    )
-
-
-@implements(ops.conv_transpose)
-def _conv_transpose(
-    x: Tensor, weight: Tensor, bias: Tensor, stride: int, groups: int, cells: ops.Cells
-) -> Tensor:
-    # oneDNN and cuDNN split by phase themselves, and skip the taps that are zero.
-    convolve: Any = functional.conv_transpose3d if x.dim() == 5 else functional.conv_transpose2d
-    # They are fastest on whole blocks of `stride` cells, so the last few are sliced off.
-    spare = -weight.shape[-1] % stride
-    first = weight.shape[-1] + spare - stride
-    geometry = [_per_axis(x, *pair) for pair in ((stride, 1), (first, 0), (spare, 0))]
-    z = _channels_first(lambda x, weight: convolve(x, weight, bias, *geometry, groups), x, weight)
-    if z.shape[1:-1] == tuple(stop - start for start, stop in cells):
-        return z
-    return z[(slice(None), *(slice(start - first, stop - first) for start, stop in cells))]
 
 
 @implements(ops.attention)

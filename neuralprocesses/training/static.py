@@ -8,7 +8,6 @@ import numpy as np
 
 from .. import ops
 from ..coders.discretisation import HEADROOM, Discretisation
-from ..coders.lattice import TOLERANCE
 from ..coders.setconv import SetConv
 from ..inputs.batch import Batch
 from ..inputs.extent import Extent
@@ -36,12 +35,16 @@ def _grid_options(model: Model, extents: list[Extent]) -> dict[str, Any]:
     dim = extents[0].lower.shape[-1]
     widths = np.concatenate([(e.upper - e.lower).reshape(-1, dim) for e in extents])
     widths = np.where(np.isfinite(widths), widths, 0).max(axis=0, initial=0)
-    # A span leaves room for some growth of the length scales, and is widened for the rest.
-    scales = [c.largest_scale(1) - HEADROOM * c.scale for c in coders if isinstance(c, SetConv)]
-    widths = widths + 2 * SetConv.reach(TOLERANCE**2) * max([0, *scales])
     cell = 1 / max(np.max(grid.points_per_unit) for grid in grids)
     spans = [cell * 2 ** (math.ceil(3 * math.log2(max(width / cell, 16))) / 3) for width in widths]
-    return {"span": float(spans[0]) if dim == 1 else tuple(map(float, spans))}
+    growth = max(
+        (c.largest_scale(1) / c.scale for c in coders if isinstance(c, SetConv)), default=1
+    )
+    return {
+        "span": float(spans[0]) if dim == 1 else tuple(map(float, spans)),
+        "headroom": HEADROOM
+        * 1.5 ** max(math.floor(math.log(1.01 * growth / HEADROOM, 1.5)) + 1, 0),
+    }
 
 
 def stack(batches: Sequence[Batch]) -> Batch:

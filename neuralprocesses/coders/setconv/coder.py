@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import lab as B
@@ -15,9 +16,9 @@ from ...inputs.layout import channel_axis, coordinates, is_grid
 from ...inputs.masked import Masked
 from ...module import Module, Parameter, code
 from ...networks.field import Field
-from ...networks.window import Box
+from ...networks.window import Box, Window
 from ...ops import Array
-from ..lattice import NEEDS_TARGETS, TOLERANCE, Lattice
+from ..lattice import NEEDS_TARGETS, TOLERANCE, Lattice, require
 from ..rules import cells_read
 from . import dense, windowed
 from .axis import Axis, reach
@@ -26,6 +27,10 @@ OFF_LATTICE_TOLERANCE = 1e-18
 """Off a lattice a cut-off saves no work, so it only has to keep `exp` fast."""
 SLACK = 1.25
 """The growth of a traced length scale for which one window around a point will do."""
+OUTGROWN = (
+    "The length scale of a SetConv has grown beyond what the static grid has room for. "
+    "Give a larger headroom=, or a grid= for these weights."
+)
 
 
 class SetConv(Module):
@@ -114,6 +119,14 @@ class _Pairing:
         )
 
 
+@dataclass(frozen=True, eq=False)
+class _Sum(ops.Structure):
+    """The encoding of the context so far. More points may need a larger window."""
+
+    z: Array
+    window: Window = field(metadata=ops.STATIC)
+
+
 @code.dispatch
 def _code_set_conv(coder: SetConv, xz: Any, z: Any, x: Any) -> Any:
     if x is None:
@@ -122,6 +135,8 @@ def _code_set_conv(coder: SetConv, xz: Any, z: Any, x: Any) -> Any:
         x = x.widened()
     if xz is None:
         raise ValueError("A SetConv needs an encoding at inputs, but got a global one.")
+    if isinstance(xz, Lattice) and xz.near:
+        return x, _from_patches(coder, xz, z, x, xz.near.targets.anchors)
     if isinstance(z, Masked):
         z = B.where(ops.convert(z.y, z.mask, "bool"), z.y, 0)
     axis = channel_axis(xz)
@@ -133,10 +148,9 @@ def _code_set_conv(coder: SetConv, xz: Any, z: Any, x: Any) -> Any:
 
     if isinstance(xz, Lattice):
         box = cells_read(coder, xz, x, None)
-        values = Field.pack(z, xz.window).take(box)
-        scale, extent = coder.current_scale(), current_call().extent(x)
-        if not (xz.window.domain or all_known(scale, extent.lower, xz.origin)):
-            values = xz.guard(values, extent, scale * reach(TOLERANCE), box)
+        if len(xz) > 1 and not is_grid(x) and xz.window.box.holds(box):
+            box = xz.window.box  # A slice would have to be copied.
+        values = _guard(Field.pack(z, xz.window).take(box), coder, xz, x)
         targets = coordinates(x) if isinstance(x, Lattice) else targets
         axes = [pairing.on_lattice(t, xz, i, box, TOLERANCE) for i, t in _each(targets, xz)]
     else:
@@ -157,7 +171,36 @@ def _code_set_conv(coder: SetConv, xz: Any, z: Any, x: Any) -> Any:
         values = dense.between_points(axes, values)
     values = ops.reshape(values, (*batch, *values.shape[1:]))
     values = ops.move_axis(values, -1, len(batch))
-    return x, current_call().total(values) if onto and isinstance(x, Lattice) else values
+    if not (onto and isinstance(x, Lattice)):
+        return x, values
+
+    def add(old: _Sum, new: _Sum) -> _Sum:
+        return _Sum(x.with_window(old.window).move(old.z, new.window) + new.z, new.window)
+
+    return x, current_call().total(_Sum(values, x.window), add).z
+
+
+def _guard(z: Array, coder: SetConv, xz: Lattice, x: Any) -> Array:
+    """Returns ``z``, but fails if traced targets need cells that were not computed."""
+    scale, extent = coder.current_scale(), current_call().extent(x)
+    if xz.window.domain or all_known(scale, extent.lower, xz.origin):
+        return z
+    return xz.guard(z, extent, scale * reach(TOLERANCE), cells_read(coder, xz, x, None))
+
+
+def _from_patches(coder: SetConv, xz: Lattice, z: Array, x: Array, anchors: Array) -> Array:
+    """Reads each target off its own patch."""
+    *batch, n, width = ops.shape(z)[: -len(xz)]
+    pairing, box = _Pairing(coder, z, tuple(batch)), xz.window.box
+    axes = []
+    for i, targets in enumerate(coordinates(x)):
+        axis = pairing.on_lattice(targets, xz, i, box, TOLERANCE)
+        lone = (ops.flatten(a, 0)[:, None] for a in (axis.points - anchors[..., i], axis.fraction))
+        axes.append(replace(axis, points=next(lone), fraction=next(lone)))
+    values = _guard(dense.from_grid(axes, Field.pack(z, xz.window).z), coder, xz, x)
+    if not all_known(scale := coder.current_scale()):
+        values = require(values, scale <= xz.headroom * coder.scale, OUTGROWN)
+    return ops.transpose(ops.reshape(values, (*batch, n, width)))
 
 
 def _each(coordinates: Sequence[Array], other: Any) -> Any:

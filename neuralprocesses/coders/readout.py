@@ -1,0 +1,141 @@
+"""A network on a lattice together with the set convolution that reads its output.
+
+Seen together, they can skip most of the work: sparse targets need only patches of the output,
+and a large domain needs only one tile of it at a time.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import lab as B
+
+from .. import ops
+from ..inputs.call import current_call
+from ..inputs.extent import all_known
+from ..inputs.layout import channel_axis, coordinates, is_grid
+from ..module import Module
+from ..networks import cost
+from ..networks.field import GridModule
+from ..networks.patches import Near, Patches
+from ..networks.window import Box, reads
+from ..ops import Array
+from .lattice import TOLERANCE, Lattice
+from .likelihoods import Likelihood
+from .rules import cells_read
+from .setconv import SetConv
+from .tiles import in_tiles
+
+TILE = 2**19
+"""The most cells of one task that a network computes at a time."""
+SPARSE = 2
+"""Patches are not even considered unless the window has this many times their cells."""
+
+
+def count_readout(links: Sequence[Module], x: Any) -> int:
+    """Counts the leading links that are a network, pointwise coders and a set convolution."""
+    if x is None or isinstance(x, Lattice) or not isinstance(links[0], GridModule):
+        return 0
+    for count, link in enumerate(links[1:], 2):
+        if isinstance(link, SetConv):
+            return count
+        if not link.pointwise or isinstance(link, Likelihood):
+            break
+    return 0
+
+
+def read_out(links: Sequence[Any], xz: Lattice, z: Array, x: Any) -> Array:
+    """Applies the links that :func:`count_readout` counts, and returns values at the targets."""
+    network, set_conv = links[0], links[-1]
+    wanted = cells_read(set_conv, xz, x, None)
+    if math.prod(wanted.shape) > TILE and all_known(current_call().extent(x).lower, xz.origin):
+        # A tile that is narrower than what it reads around itself would mostly repeat work.
+        halo = reads(network.stencils, Box.of([1])).shape[0] // 2
+        side = max(round(TILE ** (1 / len(xz))), halo)
+        if max(wanted.shape) > side and ops.is_concrete(*(x if is_grid(x) else [x])):
+
+            def read_tile(part: Any) -> Array:
+                return _read(links, xz, z, part, cells_read(set_conv, xz, part, None))
+
+            return in_tiles(read_tile, xz, x, side)
+    return _read(links, xz, z, x, wanted)
+
+
+def _read(links: Sequence[Any], xz: Lattice, z: Array, x: Any, wanted: Box) -> Array:
+    network, *rest = links
+    kept = _kept_output(network, rest[-1], xz, z, x, wanted)
+    if kept is None:
+        near = _plan_patches(network, rest[-1], xz, z, x, wanted)
+        kept = network.code(replace(xz, wanted=wanted, near=near), z, x)
+    xz, z = replace(kept[0], data=xz.data), kept[1]
+    for link in rest:
+        xz, z = link.code(xz, z, x)
+    return z
+
+
+def _kept_output(
+    network: GridModule, set_conv: SetConv, xz: Lattice, z: Array, x: Any, wanted: Box
+) -> Any:
+    """Returns the output of the network over the whole context, if it pays to keep that.
+
+    It does from the second time that the same encoding is read, unless it is large.
+    """
+    outputs = current_call().outputs
+    if outputs is None:
+        return None
+    before, output = outputs.get(id(network), (None, None))
+    if before is not z:
+        if ops.is_concrete(z):
+            outputs[id(network)] = z, None
+        return None
+    if output is None or not output[0].window.box.holds(wanted):
+        reach = set_conv.largest_scale(xz.headroom) * SetConv.reach(TOLERANCE)
+        box = wanted.union(
+            output[0].window.box if output else xz.data.grow(xz.radius_in_cells(reach))
+        )
+        if math.prod(box.shape) > TILE:
+            return None
+        with ops.no_graph(z):
+            output = network.code(replace(xz, wanted=box), z, x)
+        if ops.is_concrete(output[1]):
+            outputs[id(network)] = z, output
+    return output
+
+
+def _plan_patches(
+    network: GridModule, set_conv: SetConv, xz: Lattice, z: Array, x: Any, wanted: Box
+) -> Near | None:
+    """Decides whether the network is to work on patches, and places them."""
+    if is_grid(x) or xz.window.domain or x.shape[-2] != len(xz) or len(xz) != network.dim:
+        return None
+    radius = set_conv.largest_scale(xz.headroom) * SetConv.reach(TOLERANCE)
+    targets = cost.Points(x.shape[-1], xz.box_within(radius))
+    if not targets.size or SPARSE * targets.size * math.prod(targets.box.shape) > math.prod(
+        wanted.shape
+    ):
+        return None
+    batch = ops.shape(z)[: channel_axis(xz)]
+    if 0 in batch or ops.broadcast_shapes(batch, ops.shape(x)[:-2]) != batch:
+        return None
+    context, sources = xz.context, None
+    if context and xz.window.period == 1:
+        count = sum(points.shape[-1] for points in context.inputs)
+        sources = cost.Points(count, xz.box_within(context.radius))
+    stages, levels = network.stages(), network.levels()
+    split = cost.choose(stages, levels, xz.window, wanted, math.prod(batch), targets, sources)
+    if split is None:
+        return None
+    around = None
+    if split.first and context and sources:
+        anchors = [_anchors(xz, points, batch) for points in context.inputs]
+        around = Patches(ops.concat(anchors, axis=1), sources.box)
+    patches = Patches(_anchors(xz, x, batch), targets.box)
+    return Near(split, patches.aligned(cost.alignment(stages, split)), around)
+
+
+def _anchors(xz: Lattice, x: Array, batch: tuple[int, ...]) -> Array:
+    """Finds the cells ``(b, n, dim)`` of scattered points."""
+    origin = Box.of([0] * len(xz))
+    cells = B.stack(*(xz.locate(a, i, origin)[0] for i, a in enumerate(coordinates(x))), axis=-1)
+    return ops.flatten(ops.broadcast_to(cells, (*batch, *cells.shape[-2:])), 0, -2)
