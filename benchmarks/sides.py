@@ -6,12 +6,14 @@ of JSON.
 
 import ast
 import contextlib
+import faulthandler
 import importlib
 import json
 import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -20,6 +22,7 @@ from frameworks import FRAMEWORKS
 
 OURS, PEER, DL4BI = "ours", "0.2.7", "dl4bi"
 WORKER = "--worker"
+PATIENCE = 30  # Seconds.
 
 
 class SideError(Exception):
@@ -111,14 +114,33 @@ def is_worker():
 
 def serve(start):
     """Calls ``start(side, **job)``, and answers each request with the function that it returns."""
-    answers = os.fdopen(os.dup(1), "w")
+    answers, busy = os.fdopen(os.dup(1), "w"), threading.Event()
     os.dup2(2, 1)  # Whatever a library prints goes to the log.
+
+    def send(answer):
+        print(json.dumps(answer), file=answers, flush=True)
+
+    def end_if_deadlocked():
+        idle = 0
+        while idle < PATIENCE:
+            busy.wait()
+            before = time.process_time()
+            time.sleep(1)
+            idle = idle + 1 if busy.is_set() and time.process_time() - before < 0.005 else 0
+        faulthandler.dump_traceback()
+        send({"error": f"deadlocked: it did no work for {PATIENCE} s"})
+        os._exit(1)
+
+    threading.Thread(target=end_if_deadlocked, daemon=True).start()
     side, job = ast.literal_eval(sys.argv[-1])
     try:
         answer = start(Side(**side), **job)
         for line in sys.stdin:
-            print(json.dumps(answer(json.loads(line))), file=answers, flush=True)
+            busy.set()
+            result = answer(json.loads(line))
+            busy.clear()
+            send(result)
     except Exception as error:
         sys.excepthook(*sys.exc_info())
-        print(json.dumps({"error": describe(error)}), file=answers, flush=True)
+        send({"error": describe(error)})
         sys.exit(1)
