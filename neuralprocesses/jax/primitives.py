@@ -36,9 +36,6 @@ implements(ops.linear)(jax.jit(lambda x, weight, bias: jnp.inner(x, weight) + _r
 implements(ops.matmul)(functools.partial(jnp.matmul, precision="highest"))
 implements(ops.take_along)(lambda x, index: jnp.take_along_axis(x, index[..., None, :], -1))
 implements(ops.attention)(jax.jit(jax.nn.dot_product_attention))
-implements(ops.cholesky)(jnp.linalg.cholesky)
-implements(ops.eigenvectors)(lambda a: jnp.linalg.eigh(a)[1])
-implements(ops.qr_triangle)(functools.partial(jnp.linalg.qr, mode="r"))
 implements(ops.conv_transpose)(jax.jit(ops.conv_transpose_by_phase, static_argnums=(3, 4, 5)))
 
 
@@ -212,28 +209,6 @@ def _conv(x: Array, weight: Array, bias: Array, stride: int, groups: int) -> Arr
         feature_group_count=groups,
     )
     return z + _row(bias, z)
-
-
-@implements(ops.solve_triangular)
-@functools.partial(jax.jit, static_argnums=2)
-def _solve_triangular(lower: Array, b: Array, transposed: bool) -> Array:
-    n, k = b.shape[-2:]
-    if n * k < 1024 or n > 256 or jax.default_backend() != "cpu":
-        return lax.linalg.triangular_solve(
-            lower, b, left_side=True, lower=True, transpose_a=transposed
-        )
-    # A larger solve wakes the threads of OpenBLAS, which then spin and slow all of XLA
-    # down by half. So it is split into small solves and matrix products.
-    if n < 32:
-        identity = jnp.broadcast_to(jnp.eye(n, dtype=b.dtype), lower.shape)
-        return _solve_triangular(lower, identity, transposed) @ b
-    head, tail = slice(n // 2), slice(n // 2, n)
-    coupling = lower[..., tail, head]
-    if transposed:
-        head, tail, coupling = tail, head, coupling.mT
-    first = _solve_triangular(lower[..., head, head], b[..., head, :], transposed)
-    rest = _solve_triangular(lower[..., tail, tail], b[..., tail, :] - coupling @ first, transposed)
-    return jnp.concatenate([rest, first] if transposed else [first, rest], axis=-2)
 
 
 def _is_random_state(value: Array) -> bool:
