@@ -77,7 +77,7 @@ class Jax(Framework):
 
         super().__init__(device, compiled)
         self.jax, self.state = jax, (jax.random.key(0),)
-        self.compile = jax.jit if compiled else lambda function: function
+        self.compile = jax.jit if compiled else lambda function, **_: function
 
     def array(self, array):
         return self.jax.device_put(array).block_until_ready()
@@ -95,11 +95,12 @@ class Jax(Framework):
         optimiser = optax.adam(RATE, eps=EPSILON)
         carried = [model, optimiser.init(model)]
 
-        @self.compile
         def update(state, model, moments, *task):
             gradient = self.jax.grad(lambda model: -objective(state, model, *task).mean())(model)
             updates, moments = optimiser.update(gradient, moments)
             return optax.apply_updates(model, updates), moments
+
+        update = self.compile(update, donate_argnums=(1, 2))
 
         def step(*task):
             carried[:] = self.jax.block_until_ready(update(self.state, *carried, *task))

@@ -91,6 +91,7 @@ class Model(Module):
         arguments.reject_keywords(Model.forward, unknown)
         if sum(option is not None for option in (span, bounds, grid)) > 1:
             raise ValueError("Give only one of span, bounds and grid.")
+        ops.keep_heap()
         state, data = split_state(data)
         headroom = None if headroom is None else arguments.positive("headroom", headroom)
         task = self._read(data, yt, Call(aux_t, span, bounds, grid, headroom), self.coders())

@@ -23,12 +23,11 @@ def test_attention_equals_its_formula_in_chunks(backend, rng, monkeypatch, relat
         logits = np.pad(np.where(mask[:, None], logits, -np.inf), [(0, 0), (0, 0), (0, 1)])
         expected.append(scipy.special.softmax(logits, axis=-1)[..., :-1] @ values[..., own])
 
-    memory = attention.Memory(
-        *map(backend.array, (keys, values)), backend.array(mask, "bool"), backend.array(xc)
-    )
+    both = backend.array(np.concatenate([keys, values], -1))
+    memory = attention.Memory.of(both, 2, backend.array(mask, "bool"), backend.array(xc))
     positions = (backend.array(x), lambda difference: difference) if relative else ()
     close(
-        attention.attend(backend.array(queries), memory, 2, *positions),
+        attention.attend(backend.array(queries), memory, *positions),
         np.concatenate(expected, -1),
     )
 

@@ -77,7 +77,6 @@ def test_patches_on_other_backends_and_compiled(rng, force, name):
     force(Split(2, 2))
     same_prediction(model(*data[:2]), reference(*data[:2]))
 
-    force(Split(0, 2))
     ((xc, yc),), xt, yt = data
 
     def gradients(*arrays):
@@ -87,12 +86,13 @@ def test_patches_on_other_backends_and_compiled(rng, force, name):
         close(gradient, expected[key], 1e-3)
 
 
-def test_compiled_patches_never_cut_a_grown_scale_short(rng, force):
+@pytest.mark.parametrize("set_conv", [lambda m: m.encoder.coder[1][0], lambda m: m.decoder[1]])
+def test_compiled_patches_never_cut_a_grown_scale_short(rng, force, set_conv):
     jax = BACKENDS["jax"]
     model = build(jax.nps, "convgnp")
     ((xc, yc),), xt, _ = sparse_task(rng, model.dims)
-    model.decoder[1].log_scale += 1.5
-    force(Split(0, 1))
+    set_conv(model).log_scale += 1.5
+    force(Split(1, 1))
 
     def mean(**options):
         compiled = jax.compile(lambda m, *data: m(*data, span=40, **options).mean)

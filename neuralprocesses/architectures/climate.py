@@ -11,7 +11,7 @@ from ..coders.density import DivideByFirstChannel, PrependDensityChannel
 from ..coders.discretisation import HEADROOM, Discretisation
 from ..coders.functional import FunctionalCoder
 from ..coders.fuse import Fuse
-from ..coders.lattice import STEP, TOLERANCE
+from ..coders.lattice import STEPS, TOLERANCE
 from ..coders.parallel import Concatenate, Parallel, Select, Sum
 from ..coders.setconv import SetConv
 from ..inputs import arguments
@@ -101,7 +101,7 @@ def construct_climate_convgnp_multires(
     def encode(spacing: float, network: UNet, beyond: float) -> FunctionalCoder:
         # The margin holds what the network and the set convolution after it will read.
         cells = reads(network.stencils, Box.of([network.multiple])).shape[0] / 2
-        cells += HEADROOM * SetConv.reach(TOLERANCE) + STEP
+        cells += HEADROOM * SetConv.reach(TOLERANCE) + STEPS[1]
         grid = Discretisation(1 / spacing, network.multiple, beyond + cells * spacing, 2)
         set_convs = Parallel(SetConv(spacing, dtype), Chain(SetConv(hr_deg, dtype), Sum()))
         links = PrependDensityChannel(), set_convs, DivideByFirstChannel(EPSILON), Concatenate()
@@ -111,7 +111,7 @@ def construct_climate_convgnp_multires(
     medium = unet(width_bridge, *[width_mr] * 3, *[2 * width_mr] * 2)
     high = unet(width_hr if mlp else head.blocks, *[width_hr] * 3, 2 * width_hr)
     fine = encode(hr_deg, high, 0)
-    middle = encode(mr_deg, medium, fine.disc.margin + (STEP + high.multiple) * hr_deg)
+    middle = encode(mr_deg, medium, fine.disc.margin + (STEPS[1] + high.multiple) * hr_deg)
 
     local = STATIONS, (ELEVATION, STATION_ELEVATION)
     encoder = Chain(Select(((FIELD, local), local)), Parallel(Parallel(coarse, middle), fine))

@@ -79,10 +79,9 @@ class Attention(Module):
         """Attends from ``x``, ``(*b, dim_x, m)``, to the result of :meth:`remember`."""
         batch = ops.broadcast_shapes(ops.shape(remembered.y)[:-2], ops.shape(x)[:-2])
         queries, both = (as_tokens(z, batch) for z in (self.encoder_x(x), remembered.y))
-        mask, width = remembered.mask, self.dim_embedding
-        mask = None if mask is None else as_tokens(mask, batch)[..., 0]
-        memory = Memory(both[..., :width], both[..., width:], mask)
-        z = self.mix(attend(queries, memory, self.num_heads), True) + self.skip(queries, True)
+        mask = None if remembered.mask is None else as_tokens(remembered.mask, batch)[..., 0]
+        memory = Memory.of(both, self.num_heads, mask)
+        z = self.mix(attend(queries, memory), True) + self.skip(queries, True)
         z = self.norms[0](z)
         return from_tokens(self.norms[1](z + self.mlp(z, True)), batch)
 

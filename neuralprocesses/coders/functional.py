@@ -98,21 +98,25 @@ class FunctionalCoder(Module):
             if call.grid is not None or not all_known(*scales, extent.lower):
                 radius = reach * functools.reduce(B.maximum, alike(scales))
                 checked = lattice.guard(checked, hull(contexts), radius, lattice.window.box)
+        lattice = replace(lattice, tolerance=tolerance)
         if self.around == "targets":
             lattice = lattice.with_window(lattice.window._replace(period=None))
         elif set_convs and call.lattices is None and not headroom:
-            lattice = replace(lattice, context=_context(sets, set_convs, reach))
+            lattice = replace(lattice, context=_context(sets, set_convs, lattice))
         if checked is not zero:
             z = _depend_on(z, checked)
-        return replace(lattice, tolerance=tolerance), z
+        return lattice, z
 
 
-def _context(sets: list[Any], set_convs: list[SetConv], reach: float) -> Context | None:
+def _context(sets: list[Any], set_convs: list[SetConv], lattice: Lattice) -> Context | None:
     """Tells where the encoding of scattered sets varies, with that of earlier points."""
     scattered = not any(xc is None or is_grid(xc) for xc, _ in sets)
     inputs = current_call().total(tuple(xc for xc, _ in sets) if scattered else None, _append)
-    scales = [s.current_scale() for s in set_convs]
-    return Context(inputs, reach * float(max(scales))) if inputs and all_known(*scales) else None
+    if not inputs:
+        return None
+    scale = max(s.largest_scale(lattice.headroom) for s in set_convs)
+    fits = tuple(s.fits(lattice.headroom) for s in set_convs)
+    return Context(inputs, fits, scale * SetConv.reach(lattice.tolerance))
 
 
 def _append(old: tuple[Array, ...] | None, new: tuple[Array, ...] | None) -> Any:

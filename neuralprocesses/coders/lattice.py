@@ -20,15 +20,24 @@ NEEDS_TARGETS = (
     "A convolutional model predicts at inputs, but xt is None. For one output for a whole "
     "set, use construct_gnp, construct_agnp or construct_tnp."
 )
-STEP = 8
-"""The number of cells to which windows are rounded."""
+OUTGROWN = (
+    "The length scale of a SetConv has grown beyond what the static grid has room for. "
+    "Give a larger headroom=, or a grid= for these weights."
+)
+STEPS = 8, 4, 2
+"""The number of cells to which windows are rounded, in one, two and three dimensions."""
 
 
 @dataclass(frozen=True, eq=False)
 class Context(ops.Structure):
-    """Scattered inputs, beyond a radius of which an encoding is constant."""
+    """Scattered inputs, beyond a radius of which an encoding is constant.
+
+    Attributes:
+        scales_fit: For each length scale that is traced, whether the radius is enough for it.
+    """
 
     inputs: tuple[Array, ...]
+    scales_fit: tuple[Array, ...]
     radius: float = field(metadata=STATIC)
 
 
@@ -161,9 +170,10 @@ def cells_between(lower: np.ndarray, upper: np.ndarray, empty: Sequence[int]) ->
     if math.inf in low:
         low = high = list(empty)
     # Each new shape makes a framework prepare or compile its kernels again.
+    step = STEPS[min(len(empty), len(STEPS)) - 1]
     return Box(
-        tuple(math.floor(end / STEP) * STEP for end in low),
-        tuple(math.ceil(end / STEP) * STEP + 1 for end in high),
+        tuple(math.floor(end / step) * step for end in low),
+        tuple(math.ceil(end / step) * step + 1 for end in high),
     )
 
 

@@ -21,7 +21,7 @@ from ..networks.field import GridModule
 from ..networks.patches import Near, Patches
 from ..networks.window import Box, reads
 from ..ops import Array
-from .lattice import TOLERANCE, Lattice
+from .lattice import OUTGROWN, TOLERANCE, Lattice, require
 from .likelihoods import Likelihood
 from .rules import cells_read
 from .setconv import SetConv
@@ -64,13 +64,17 @@ def read_out(links: Sequence[Any], xz: Lattice, z: Array, x: Any) -> Array:
 
 def _read(links: Sequence[Any], xz: Lattice, z: Array, x: Any, wanted: Box) -> Array:
     network, *rest = links
-    kept = _kept_output(network, rest[-1], xz, z, x, wanted)
-    if kept is None:
-        near = _plan_patches(network, rest[-1], xz, z, x, wanted)
-        kept = network.code(replace(xz, wanted=wanted, near=near), z, x)
-    xz, z = replace(kept[0], data=xz.data), kept[1]
+    output, checks = _kept_output(network, rest[-1], xz, z, x, wanted), []
+    if output is None:
+        if near := _plan_patches(network, rest[-1], xz, z, x, wanted):
+            checks.append(rest[-1].fits(xz.headroom))
+            checks += xz.context.scales_fit if near.sources and xz.context else ()
+        output = network.code(replace(xz, wanted=wanted, near=near), z, x)
+    xz, z = replace(output[0], data=xz.data), output[1]
     for link in rest:
         xz, z = link.code(xz, z, x)
+    for fits in checks:
+        z = z if fits is None else require(z, fits, OUTGROWN)
     return z
 
 

@@ -107,6 +107,26 @@ class Transformer(Module):
                 tokens = layer(tokens, x, memories[-1])
         return memories
 
+    def attend(self, tokens: Array, x: Array, memories: list[Memory]) -> Array:
+        """Takes the tokens of targets through the layers."""
+        for layer, memory in zip(self.layers, memories, strict=True):
+            tokens = layer(tokens, x, memory)
+        return self.norm(tokens)
+
+    def at_once(self, tokens: Array, mask: Array, x: Array, n: int) -> Array:
+        """Does :meth:`remember` and :meth:`attend` in half the calls, for ``n`` context tokens
+        that are followed by those of the targets. There must be no latents."""
+
+        def part(start: int, stop: int) -> tuple[Array, Array]:
+            return ops.map_arrays(lambda array: ops.crop(array, ((start, stop),)), (tokens, x))
+
+        for i, layer in enumerate(self.layers, 1):
+            context, xc = part(0, n)
+            if i == self.num_layers:
+                tokens, x = part(n, tokens.shape[1])
+            tokens = layer(tokens, x, layer.remember(context, mask, xc))
+        return self.norm(tokens)
+
     def _start_latents(self, tokens: Array, mask: Array, x: Array) -> tuple[Array, Array, Array]:
         batch, n, _ = ops.shape(tokens)
         latents = ops.broadcast_to(self.latents * 1, (batch, *self.latents.shape))
@@ -148,17 +168,22 @@ def _code_transformer(coder: Transformer, xz: Any, z: Any, x: Any) -> Any:
         origin = as_tokens(np.where(np.isfinite(lower), lower, 0)[..., None], batch)
         xc, xt = (ops.match(like, points - origin) for points in (xc, xt))
 
+    known, call = ops.concat(values, axis=1), current_call()
+
+    def unknown(xt: Array) -> Array:
+        return ops.full(like, (*xt.shape[:2], stops[-1]), 0)
+
+    size = chunk_size(xt)
+    if call.kept is None and not coder.num_latents and xt.shape[1] <= size:
+        tokens, places = coder.embed(ops.concat([xc, xt], 1), ops.concat([known, unknown(xt)], 1))
+        return at_targets(x, from_tokens(coder.at_once(tokens, mask, places, xc.shape[1]), batch))
+
     def remember() -> list[Memory]:
-        tokens, places = coder.embed(xc, ops.concat(values, axis=1))
+        tokens, places = coder.embed(xc, known)
         return coder.remember(tokens, mask, places)
 
-    memories = current_call().keep(coder, [*ops.list_arrays((xz, z)), shifted], remember)
-
     def attend(_: None, xt: Array) -> tuple[None, Array]:
-        tokens, xt = coder.embed(xt, ops.full(like, (*xt.shape[:2], stops[-1]), 0))
-        for layer, memory in zip(coder.layers, memories, strict=True):
-            tokens = layer(tokens, xt, memory)
-        return None, coder.norm(tokens)
+        return None, coder.attend(*coder.embed(xt, unknown(xt)), memories)
 
-    _, tokens = ops.scan_chunks(xt, [], chunk_size(xt), attend, None)
-    return at_targets(x, from_tokens(tokens, batch))
+    memories = call.keep(coder, [*ops.list_arrays((xz, z)), shifted], remember)
+    return at_targets(x, from_tokens(ops.scan_chunks(xt, [], size, attend, None)[1], batch))

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -26,12 +27,13 @@ def _one_at_a_time(f: Callable[..., Array], *matrices: Array) -> Array:
     return results.reshape(*batch, *results.shape[1:])
 
 
-for _operation, _f in [
-    (ops.cholesky, jnp.linalg.cholesky),
-    (ops.eigenvectors, lambda a: jnp.linalg.eigh(a)[1]),
-    (ops.qr_triangle, functools.partial(jnp.linalg.qr, mode="r")),
-]:
-    implements(_operation)(jax.jit(functools.partial(_one_at_a_time, _f)))
+def _implement(operation: Any, f: Callable[[Array], Array]) -> None:
+    implements(operation)(jax.jit(functools.partial(_one_at_a_time, f)))
+
+
+_implement(ops.cholesky, jnp.linalg.cholesky)
+_implement(ops.eigenvectors, lambda a: jnp.linalg.eigh(a)[1])
+_implement(ops.qr_triangle, functools.partial(jnp.linalg.qr, mode="r"))
 
 
 @implements(ops.solve_triangular)

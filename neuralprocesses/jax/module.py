@@ -14,7 +14,7 @@ from ..native import Native
 from ..networks.convnet import ConvNet
 from ..networks.unet import UNet
 from ..ops import Array, dtype_name
-from . import linalg, special  # noqa: F401
+from . import layers, linalg, special  # noqa: F401
 from .primitives import next_global_key
 
 

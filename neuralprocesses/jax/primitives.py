@@ -27,25 +27,19 @@ implements(ops.take)(functools.partial(jnp.take, mode="clip"))
 implements(ops.put)(lambda x, index, values: x.at[index].set(values))
 implements(ops.is_concrete)(lambda *arrays: not any(isinstance(a, jax.core.Tracer) for a in arrays))
 implements(ops.stamp)(id)  # An array never changes, but is replaced.
+implements(ops.unstack)(lambda x, axis: jnp.unstack(x, axis=axis))
 implements(ops.flip)(jnp.flip)
 implements(ops.argsort)(jnp.argsort)
 implements(ops.clip)(jnp.clip)
 implements(ops.normal_cdf)(jax.jit(jax.scipy.special.ndtr))
 implements(ops.normal_quantile)(jax.jit(jax.scipy.special.ndtri))
-implements(ops.linear)(jax.jit(lambda x, weight, bias: jnp.inner(x, weight) + _row(bias, x)))
 implements(ops.matmul)(functools.partial(jnp.matmul, precision="highest"))
 implements(ops.take_along)(lambda x, index: jnp.take_along_axis(x, index[..., None, :], -1))
-implements(ops.attention)(jax.jit(jax.nn.dot_product_attention))
-implements(ops.conv_transpose)(jax.jit(ops.conv_transpose_by_phase, static_argnums=(3, 4, 5)))
 
 
 @ops.register_structures
 def _register(kind: type[ops.Structure]) -> None:
     jax.tree_util.register_pytree_node(kind, lambda s: s.split()[::-1], kind.join)
-
-
-def _row(bias: Array, x: Array) -> Array:
-    return lax.expand_dims(bias, range(x.ndim - 1))
 
 
 @implements(ops.fetch)
@@ -147,13 +141,6 @@ def _loop(like: Array, count: int, body: Any, state: Array | None, carry: Any) -
     return None if state is None else key, carry
 
 
-@implements(ops.layer_norm)
-@jax.jit
-def _layer_norm(x: Array, weight: Array, bias: Array) -> Array:
-    standard = jax.nn.standardize(x, variance=jnp.var(x, -1, keepdims=True), epsilon=1e-5)
-    return standard * _row(weight, x) + _row(bias, x)
-
-
 @implements(ops.pad)
 def _pad(x: Array, widths: Sequence[tuple[int, int]]) -> Array:
     return jnp.pad(x, [(0, 0)] * (x.ndim - len(widths)) + list(widths))
@@ -194,21 +181,6 @@ def _scatter_sum(table: Array, index: Array, weight: Array, values: Array) -> Ar
 @implements(ops.activate)
 def _activate(x: Array, name: str) -> Array:
     return jax.nn.gelu(x, approximate=False) if name == "gelu" else getattr(jax.nn, name)(x)
-
-
-@implements(ops.conv)
-@functools.partial(jax.jit, static_argnums=(3, 4))
-def _conv(x: Array, weight: Array, bias: Array, stride: int, groups: int) -> Array:
-    axes = "XYZ"[: x.ndim - 2]
-    z = lax.conv_general_dilated(
-        x,
-        weight,
-        (stride,) * len(axes),
-        "VALID",
-        dimension_numbers=(f"N{axes}C", f"OI{axes}", f"N{axes}C"),
-        feature_group_count=groups,
-    )
-    return z + _row(bias, z)
 
 
 def _is_random_state(value: Array) -> bool:

@@ -19,17 +19,33 @@ PAIRS = 2**20
 class Memory(NamedTuple):
     """What can be attended to.
 
+    A key and a value of zero come last. So an empty or fully masked set gives zero, and a query
+    can tell few matches from many.
+
     Attributes:
-        keys: ``(b, n, width)``.
-        values: ``(b, n, width)``.
-        mask: ``(b, n)``, or ``None`` if all are present.
+        keys: ``(b, n + 1, heads, width / heads)``.
+        values: Likewise.
+        bias: ``(b, 1, 1, n + 1)``, minus infinity where masked, or ``None`` if none is.
         x: Their inputs ``(b, n, dim_x)``, if positions are relative.
     """
 
     keys: Array
     values: Array
-    mask: Array
-    x: Array = None
+    bias: Array
+    x: Array
+
+    @classmethod
+    def of(cls, both: Array, heads: int, mask: Array, x: Array = None) -> "Memory":
+        """Takes keys and then values ``(b, n, 2 * width)``, and a mask ``(b, n)`` or ``None``."""
+        batch, n, width = ops.shape(both)
+        both = ops.pad(both, [(0, 1), (0, 0)])
+        keys, values = ops.unstack(
+            ops.reshape(both, (batch, n + 1, 2, heads, width // 2 // heads)), 2
+        )
+        if mask is None:
+            return cls(keys, values, None, x)
+        bias = ops.pad(B.where(mask, ops.full(both, (batch, n), 0), -math.inf), [(0, 1)])
+        return cls(keys, values, bias[:, None, None], x)
 
 
 def check_heads(width_name: str, width: Any, heads: Any) -> int:
@@ -39,43 +55,30 @@ def check_heads(width_name: str, width: Any, heads: Any) -> int:
     return int(heads)
 
 
-def attend(
-    queries: Array, memory: Memory, heads: int, x: Array = None, relate: Any = None
-) -> Array:
+def attend(queries: Array, memory: Memory, x: Array = None, relate: Any = None) -> Array:
     """Lets each query average the values, with weights from its match with their keys.
-
-    A key and a value of zero are always present too. So an empty or fully masked set gives
-    zero, and a query can tell few matches from many.
 
     Args:
         queries: ``(b, m, width)``.
         memory: The keys and values.
-        heads: Number of blocks of channels that attend separately.
         x: The inputs of the queries, ``(b, m, dim_x)``, for ``relate``.
         relate: Maps differences of inputs ``(..., dim_x)`` to terms ``(..., heads)`` of the logits.
     """
-    batch, n, width = ops.shape(memory.keys)
+    batch, n, *heads = ops.shape(memory.keys)
     if 0 in ops.shape(queries):
         return queries
 
-    def by_head(tokens: Array) -> Array:
-        return ops.reshape(tokens, (*tokens.shape[:2], heads, width // heads))
-
-    keys, values = (by_head(ops.pad(tokens, [(0, 1), (0, 0)])) for tokens in memory[:2])
-    hidden = None
-    if memory.mask is not None:
-        hidden = B.where(memory.mask, ops.full(queries, (batch, n), 0), -math.inf)[:, None, None]
-
     def chunk(_: None, queries: Array, x: Array = None) -> tuple[None, Array]:
-        bias = hidden
+        bias = memory.bias
         if relate is not None:
             own, other = alike([x, memory.x])
             terms = relate(ops.match(queries, own[:, :, None] - other[:, None]))
-            bias = ops.move_axis(terms, -1, 1) + (0 if hidden is None else hidden)
-        bias = None if bias is None else ops.pad(bias, [(0, 1)])
-        return None, ops.flatten(ops.attention(by_head(queries), keys, values, bias), 2)
+            terms = ops.pad(ops.move_axis(terms, -1, 1), [(0, 1)])
+            bias = terms if bias is None else terms + bias
+        queries = ops.reshape(queries, (*queries.shape[:2], *heads))
+        return None, ops.flatten(ops.attention(queries, memory.keys, memory.values, bias), 2)
 
-    size = max(PAIRS // (batch * (n + 1)), 64)
+    size = max(PAIRS // (batch * n), 64)
     return ops.scan_chunks(queries, [] if x is None else [x], size, chunk, None)[1]
 
 
@@ -134,10 +137,9 @@ class TransformerLayer(Module):
 
     def remember(self, tokens: Array, mask: Array, x: Array) -> Memory:
         """Computes the keys and values of tokens."""
-        both, width = self.key_value(self.norms[0](tokens), True), tokens.shape[-1]
-        return Memory(both[..., :width], both[..., width:], mask, x)
+        return Memory.of(self.key_value(self.norms[0](tokens), True), self.heads, mask, x)
 
     def forward(self, tokens: Array, x: Array, memory: Memory) -> Array:
         queries = self.query(self.norms[0](tokens), True)
-        tokens = tokens + self.mix(attend(queries, memory, self.heads, x, self.relate), True)
+        tokens = tokens + self.mix(attend(queries, memory, x, self.relate), True)
         return tokens + self.mlp(self.norms[1](tokens), True)

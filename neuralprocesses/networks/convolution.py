@@ -14,7 +14,7 @@ from .. import ops
 from ..ops import Array
 from .field import Field, GridModule
 from .linear import initial_weights
-from .window import Stencil, Window, reads
+from .window import Box, Stencil, Window, reads
 
 DOWNSAMPLING = ("strided", "pool")
 UPSAMPLING = ("transposed", "nearest", "linear")
@@ -46,18 +46,21 @@ def _stencil(resample: str, stride: int, kernel: int) -> Stencil:
     return Stencil(1 - -(-width // stride), 0, up=stride, shift=shift)
 
 
+@functools.lru_cache(maxsize=4096)
+def _geometry(stencil: Stencil, box: Box) -> tuple[Box, ops.Cells]:
+    """Returns the input that a box reads, and its place in a transposed convolution of that."""
+    source = stencil.reads(box)
+    shifts = [stencil.shift - first * stencil.up for first in source.start]
+    return source, tuple((a + s, b + s) for a, b, s in zip(*box, shifts, strict=True))
+
+
 def _convolve(
     field: Field, window: Window, stencil: Stencil, weight: Array, bias: Array, groups: int
 ) -> Field:
-    source = reads((stencil,), window.box)
+    source, cells = _geometry(stencil, window.box)
     z = field.take(source)
     if stencil.up == 1:
         return Field(ops.mixed(ops.conv, z, weight, bias, stencil.down, groups), window)
-    ends = zip(*window.box, source.start, strict=True)
-    cells = tuple(
-        (start + stencil.shift - first * stencil.up, stop + stencil.shift - first * stencil.up)
-        for start, stop, first in ends
-    )
     return Field(ops.mixed(ops.conv_transpose, z, weight, bias, stencil.up, groups, cells), window)
 
 

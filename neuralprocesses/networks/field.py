@@ -45,7 +45,7 @@ class Field(ops.Structure):
         index, widths = _overlap(self.window, box)
         if widths and period and period > 1:
             return self._take_periodic(box, period)
-        z = self.z[index] if index else self.z
+        z = ops.crop(self.z, index) if index else self.z
         if not widths:
             return z
         return ops.pad(z, [*widths, (0, 0)]) if domain else ops.pad_edges(z, widths)
@@ -63,15 +63,15 @@ class Field(ops.Structure):
 
 
 @functools.lru_cache(maxsize=4096)
-def _overlap(window: Window, box: Box) -> tuple[tuple[slice, ...], ops.Cells]:
+def _overlap(window: Window, box: Box) -> tuple[ops.Cells, ops.Cells]:
     """Returns how to slice a window and then pad it, to get a box. Either may be empty."""
     own, period, domain = window
     inner = box.clamp(own)
     if period is None and inner != (box.clamp(domain) if domain else box):
         raise ValueError(f"A coder needs the cells {box}, but has only {own}. Raise the margin.")
-    index, widths = [slice(None)], []
+    index, widths = [], []
     for a, b, start, stop, first in zip(*inner, *box, own.start, strict=True):
-        index.append(slice(a - first, b - first))
+        index.append((a - first, b - first))
         missing = (stop - start) - (b - a)
         before = min(max(a - start, 0), missing)
         widths.append((before, missing - before))

@@ -7,8 +7,7 @@ from itertools import accumulate, cycle
 from operator import mul
 from typing import Any
 
-import lab as B
-
+from .. import ops
 from ..inputs import arguments
 from ..module import num_params
 from .activation import as_activation
@@ -18,7 +17,7 @@ from .cost import MOVE, Stage
 from .field import Field, GridModule, run, stencils_of
 from .patches import Near, Patches
 from .sparse import spread, with_background
-from .window import Box, Window, plan, reads
+from .window import Box, Stencil, Window, plan, reads
 
 INTERPOLATIONS = ("nearest", "linear", "bilinear", "trilinear")
 
@@ -144,10 +143,7 @@ class UNet(GridModule):
 
     def _boxes(self, box: Box) -> list[Box]:
         """Works back from a box of the output to the cells that each layer has to supply."""
-        boxes = [box]
-        for stencils in self._backwards:
-            boxes.append(reads(stencils, boxes[-1]))
-        return boxes
+        return list(_boxes(self._backwards, box))
 
     def _with_activations(self, layers: Sequence[Any]) -> list[tuple[Any, Any]]:
         return list(zip(layers, cycle(self.activations)))
@@ -158,18 +154,22 @@ class UNet(GridModule):
         """Returns the output of each level. The first ``sparse`` work around the sources only."""
         boxes, skips = self._boxes(wanted), []
         sources = sources and with_background(sources)
-        for i, (layer, activation) in enumerate(self._with_activations(self.before_turn_layers)):
-            box = boxes.pop()
+        levels = self._with_activations(self.before_turn_layers)
+        for i, (layer, activation) in enumerate(levels):
+            box, level = boxes.pop(), functools.partial(_level, layer, activation)
             if sources and i < sparse:
-                field = spread(
-                    functools.partial(_level, layer, activation), layer.stencils, field, sources
-                )
+                field = spread(level, layer.stencils, field, sources)
                 sources = field.patches
+            elif i == sparse > 0:
+                field = level(field.crop(_padded(field.window, layer.stencils, box)), box)
+            elif i == 0 < len(levels) - 1 and field.window.period == 1:
+                # The input has few channels. Padding it costs less than padding the output.
+                window = plan(layer.stencils, field.window, box)
+                window = _padded(window, levels[1][0].stencils, boxes[-1])
+                inputs = field.crop(Window(reads(layer.stencils, window.box)))
+                field = Field(level(inputs, window.box).z, window)
             else:
-                if i == sparse > 0:
-                    inside = reads(layer.stencils, plan(layer.stencils, field.window, box).box)
-                    field = field.crop(Window(inside.union(field.window.box), period=1))
-                field = _level(layer, activation, field, box)
+                field = level(field, box)
             skips.append(field)
         return skips
 
@@ -198,6 +198,19 @@ class UNet(GridModule):
         return len(self.channels)
 
 
+@functools.lru_cache(maxsize=1024)
+def _boxes(backwards: tuple[tuple[Stencil, ...], ...], box: Box) -> tuple[Box, ...]:
+    return tuple(accumulate(backwards, lambda box, stencils: reads(stencils, box), initial=box))
+
+
+@functools.lru_cache(maxsize=1024)
+def _padded(window: Window, stencils: tuple[Stencil, ...], wanted: Box) -> Window:
+    """Widens a window by all that a layer will read beyond it."""
+    return window._replace(
+        box=window.box.union(reads(stencils, plan(stencils, window, wanted).box))
+    )
+
+
 def _level(layer: Any, activation: Any, field: Field, box: Box) -> Field:
     return run(activation, layer(field, box), box)
 
@@ -205,7 +218,7 @@ def _level(layer: Any, activation: Any, field: Field, box: Box) -> Field:
 def _join(skip: Field, field: Field, window: Window) -> Field:
     if domain := skip.window.domain:
         window = Window(window.box.clamp(domain), domain=domain)
-    return Field(B.concat(skip.take(window.box), field.take(window.box), axis=-1), window)
+    return Field(ops.concat([skip.take(window.box), field.take(window.box)], -1), window)
 
 
 def _check_kernels(name: str, kernels: Any) -> int | tuple[int, ...]:

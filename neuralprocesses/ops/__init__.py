@@ -20,7 +20,8 @@ from .arrays import (
     transpose,
 )
 from .chunks import loop_over_chunks
-from .phases import conv_transpose_by_phase
+from .heap import keep_heap
+from .phases import conv_by_phase, conv_transpose_by_phase
 from .precision import matrix_dtype, mixed, precision
 from .primitives import (
     Array,
@@ -36,6 +37,7 @@ from .primitives import (
     conv,
     conv_transpose,
     convert,
+    crop,
     eigenvectors,
     fetch,
     flip,
@@ -46,6 +48,7 @@ from .primitives import (
     implementer,
     is_concrete,
     is_random_state,
+    joined,
     layer_norm,
     linear,
     loop,
@@ -56,9 +59,11 @@ from .primitives import (
     pad,
     pad_edges,
     peek,
+    permuted,
     put,
     qr_triangle,
     randn,
+    reshaped,
     scan_chunks,
     scatter_sum,
     solve_triangular,
@@ -67,6 +72,7 @@ from .primitives import (
     sum_over,
     take,
     take_along,
+    unstack,
     widest_float,
     with_gradient,
 )
@@ -81,6 +87,7 @@ from .special import (
     rand_uniform,
 )
 from .structures import STATIC, Structure, join_arrays, list_arrays, map_arrays, register_structures
+from .winograd import conv_by_winograd
 
 __all__ = [
     "STATIC",
@@ -101,9 +108,12 @@ __all__ = [
     "clip",
     "concat",
     "conv",
+    "conv_by_phase",
+    "conv_by_winograd",
     "conv_transpose",
     "conv_transpose_by_phase",
     "convert",
+    "crop",
     "digamma",
     "dtype_name",
     "dtype_of",
@@ -124,6 +134,8 @@ __all__ = [
     "is_concrete",
     "is_random_state",
     "join_arrays",
+    "joined",
+    "keep_heap",
     "known",
     "layer_norm",
     "linear",
@@ -142,6 +154,7 @@ __all__ = [
     "pad",
     "pad_edges",
     "peek",
+    "permuted",
     "precision",
     "put",
     "qr_triangle",
@@ -151,6 +164,7 @@ __all__ = [
     "randn",
     "register_structures",
     "reshape",
+    "reshaped",
     "scan_chunks",
     "scatter_sum",
     "shape",
@@ -162,6 +176,7 @@ __all__ = [
     "take_along",
     "to_numpy",
     "transpose",
+    "unstack",
     "widest_float",
     "with_gradient",
 ]

@@ -8,7 +8,7 @@ from typing import Any
 import lab as B
 import numpy as np
 
-from .primitives import Array, convert, fetch, full
+from .primitives import Array, convert, fetch, full, joined, permuted, reshaped
 
 
 @functools.cache
@@ -70,7 +70,8 @@ def broadcast_to(x: Array, target: Sequence[int]) -> Array:
 
 def reshape(x: Array, target: Sequence[int]) -> Array:
     """Reshapes an array, at no cost if it has the shape already."""
-    return x if shape(x) == tuple(target) else B.reshape(x, *target)
+    target = tuple(target)
+    return x if tuple(x.shape) == target else reshaped(x, target)
 
 
 def flatten(x: Array, start: int, stop: int | None = None) -> Array:
@@ -85,9 +86,14 @@ def move_axis(x: Array, source: int, destination: int) -> Array:
     rank = len(x.shape)
     if source % rank == destination % rank:
         return x
+    return permuted(x, _order(rank, source, destination))
+
+
+@functools.cache
+def _order(rank: int, source: int, destination: int) -> tuple[int, ...]:
     order = list(range(rank))
     order.insert(destination % rank, order.pop(source))
-    return B.transpose(x, perm=tuple(order))
+    return tuple(order)
 
 
 def transpose(x: Array) -> Array:
@@ -97,7 +103,7 @@ def transpose(x: Array) -> Array:
 
 def concat(arrays: Sequence[Array], axis: int) -> Array:
     """Concatenates arrays, at no cost if there is only one."""
-    return arrays[0] if len(arrays) == 1 else B.concat(*arrays, axis=axis)
+    return arrays[0] if len(arrays) == 1 else joined(arrays[0], arrays, axis)
 
 
 def eye(like: Array, n: int) -> Array:

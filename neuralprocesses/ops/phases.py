@@ -1,9 +1,30 @@
-"""Transposed convolution, for frameworks whose own is slow."""
+"""Convolutions with a stride, by ones without, for frameworks whose own are slow."""
 
 import lab as B
 
-from .arrays import reshape, shape
-from .primitives import Array, Cells, conv, flip, pad
+from .arrays import move_axis, reshape, shape
+from .primitives import Array, Cells, conv, crop, flip, pad
+
+
+def conv_by_phase(x: Array, weight: Array, bias: Array, stride: int) -> Array:
+    """Carries out :func:`conv` without groups, with each block of cells folded into channels."""
+    dim, kernel = len(x.shape) - 2, weight.shape[-1]
+    taps = -(-kernel // stride)
+
+    def fold(array: Array, blocks: list[int]) -> Array:
+        """Maps ``(b, *n, c)`` to ``(b, *blocks, stride ** dim * c)``."""
+        batch, *sizes, width = shape(array)
+        array = pad(
+            array,
+            [*((0, max(m * stride - n, 0)) for m, n in zip(blocks, sizes, strict=True)), (0, 0)],
+        )
+        array = array[(slice(None), *(slice(m * stride) for m in blocks))]
+        array = reshape(array, (batch, *(n for m in blocks for n in (m, stride)), width))
+        order = (0, *range(1, 2 * dim, 2), *range(2, 2 * dim + 1, 2), 2 * dim + 1)
+        return reshape(B.transpose(array, perm=order), (batch, *blocks, stride**dim * width))
+
+    x = fold(x, [(n - kernel) // stride + taps for n in shape(x)[1:-1]])
+    return conv(x, move_axis(fold(move_axis(weight, 1, -1), [taps] * dim), -1, 1), bias, 1, 1)
 
 
 def conv_transpose_by_phase(
@@ -42,4 +63,4 @@ def conv_transpose_by_phase(
     z = B.transpose(z, perm=(0, *interleaved, channel))
     z = reshape(z, (batch, *(n * stride for n in blocks), width))
     first = stride * (taps - 1)
-    return z[(slice(None), *(slice(start - first, stop - first) for start, stop in cells))]
+    return crop(z, tuple((start - first, stop - first) for start, stop in cells))

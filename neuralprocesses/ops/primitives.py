@@ -7,9 +7,11 @@ such as ``"float32"``. Convolutions take channels last, and weights in torch's l
 import contextlib
 import functools
 from collections.abc import Callable, Sequence
+from itertools import starmap
 from typing import Any, TypeAlias, TypeVar
 from typing import cast as typed
 
+import lab as B
 from plum import Dispatcher
 
 Array: TypeAlias = Any
@@ -167,6 +169,31 @@ def pad_edges(x: Array, widths: Sequence[tuple[int, int]]) -> Array:
 
 
 @primitive
+def reshaped(x: Array, shape: tuple[int, ...]) -> Array:
+    """Reshapes. Like the next two, it is lab's unless a backend has a quicker way."""
+
+
+@primitive
+def permuted(x: Array, order: tuple[int, ...]) -> Array:
+    """Reorders the axes."""
+
+
+@primitive
+def joined(first: Array, arrays: Sequence[Array], axis: int) -> Array:
+    """Concatenates arrays, which start with ``first``."""
+
+
+@primitive
+def crop(x: Array, cells: Cells) -> Array:
+    """Slices the axes that follow the first."""
+
+
+@primitive
+def unstack(x: Array, axis: int) -> Any:
+    """Lists the slices along an axis. Unlike indexing, it has one gradient for all."""
+
+
+@primitive
 def flip(x: Array, axes: tuple[int, ...]) -> Array:
     """Reverses some axes."""
 
@@ -318,5 +345,9 @@ def _python_loop(like: Array, count: int, body: Any, state: State, carry: Any) -
 
 implement(loop, object, _python_loop)
 implement(asks_for_gradient, object, lambda like, inputs: False)
+implement(reshaped, object, lambda x, shape: B.reshape(x, *shape))
+implement(permuted, object, lambda x, order: B.transpose(x, perm=order))
+implement(joined, object, lambda first, arrays, axis: B.concat(*arrays, axis=axis))
+implement(crop, object, lambda x, cells: x[(slice(None), *starmap(slice, cells))])
 implement(no_graph, object, lambda like: contextlib.nullcontext())
 implement(with_gradient, object, lambda *args, forward, backward: forward(*args)[0])

@@ -8,6 +8,7 @@ import tensorflow as tf
 from ..module import Parameter, named_parameters
 from ..native import Native
 from ..ops import Array, dtype_name
+from . import layers as _layers  # noqa: F401
 from . import primitives, special  # noqa: F401
 
 

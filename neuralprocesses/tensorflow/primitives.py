@@ -1,6 +1,5 @@
 """The primitives for TensorFlow."""
 
-import functools
 import importlib
 import math
 import sys
@@ -43,11 +42,11 @@ implements(ops.arange)(lambda like, n: tf.cast(tf.range(n), like.dtype))
 implements(ops.take)(lambda x, index, axis: tf.gather(x, index, axis=axis))
 implements(ops.put)(lambda x, index, values: tf.tensor_scatter_nd_update(x, index[:, None], values))
 implements(ops.is_concrete)(lambda *arrays: tf.executing_eagerly())
+implements(ops.unstack)(lambda x, axis: tf.unstack(x, axis=axis))
 implements(ops.flip)(tf.reverse)
 implements(ops.argsort)(lambda x: tf.argsort(x, stable=True))
 implements(ops.normal_cdf)(lambda x: 0.5 * tf.math.erfc(x * -math.sqrt(0.5)))
 implements(ops.normal_quantile)(tf.math.ndtri)
-implements(ops.conv_transpose)(ops.conv_transpose_by_phase)
 implements(ops.matmul)(tf.matmul)
 implements(ops.cholesky)(tf.linalg.cholesky)
 implements(ops.eigenvectors)(lambda a: tf.linalg.eigh(a)[1])
@@ -119,19 +118,12 @@ def _take_along(x: Array, index: Array) -> Array:
     return tf.gather(x, index, axis=len(x.shape) - 1, batch_dims=len(x.shape) - 2)
 
 
-@implements(ops.layer_norm)
-def _layer_norm(x: Array, weight: Array, bias: Array) -> Array:
-    mean, variance = tf.nn.moments(x, [len(x.shape) - 1], keepdims=True)
-    return tf.nn.batch_normalization(x, mean, variance, bias, weight, 1e-5)
-
-
-@implements(ops.attention)
-def _attention(query: Array, key: Array, value: Array, bias: Array) -> Array:
-    # TensorFlow has no fused operation for this.
-    query, key, value = (tf.transpose(x, (0, 2, 1, 3)) for x in (query, key, value))
-    logits = tf.matmul(query * query.shape[-1] ** -0.5, key, transpose_b=True)
-    weights = tf.nn.softmax(logits if bias is None else logits + bias)
-    return tf.transpose(weights @ value, (0, 2, 1, 3))
+@implements(ops.crop)
+def _crop(x: Array, cells: ops.Cells) -> Array:
+    # Indexing makes a strided slice, whose gradient is several times as slow.
+    rest = len(x.shape) - 1 - len(cells)
+    sizes = (stop - start for start, stop in cells)
+    return tf.slice(x, (0, *(start for start, _ in cells), *[0] * rest), (-1, *sizes, *[-1] * rest))
 
 
 @implements(ops.pad)
@@ -142,9 +134,11 @@ def _pad(x: Array, widths: Sequence[tuple[int, int]]) -> Array:
 @implements(ops.pad_edges)
 def _pad_edges(x: Array, widths: Sequence[tuple[int, int]]) -> Array:
     for axis, (before, after) in enumerate(widths, 1):
-        lead = [slice(None)] * axis
-        first, last = x[(*lead, slice(0, 1))], x[(*lead, slice(-1, None))]
-        x = tf.concat([first] * before + [x] + [last] * after, axis) if before or after else x
+        if x.shape[axis] == 1:
+            x = tf.concat([x] * (before + 1 + after), axis)
+        elif before or after:
+            first, middle, last = tf.split(x, [1, x.shape[axis] - 2, 1], axis)
+            x = tf.concat([first] * (before + 1) + [middle] + [last] * (after + 1), axis)
     return x
 
 
@@ -168,39 +162,6 @@ def _clip(x: Array, lower: float | None, upper: float | None) -> Array:
 @implements(ops.activate)
 def _activate(x: Array, name: str) -> Array:
     return tf.nn.leaky_relu(x, 0.01) if name == "leaky_relu" else getattr(tf.nn, name)(x)
-
-
-@implements(ops.linear)
-def _linear(x: Array, weight: Array, bias: Array) -> Array:
-    z = tf.matmul(ops.flatten(x, 0, -1), weight, transpose_b=True)
-    return tf.reshape(tf.nn.bias_add(z, bias), (*x.shape[:-1], weight.shape[0]))
-
-
-@implements(ops.conv)
-def _conv(x: Array, weight: Array, bias: Array, stride: int, groups: int) -> Array:
-    kernel = tf.transpose(weight, (*range(2, len(weight.shape)), 1, 0))
-    if x.shape[0] == 0:  # Without tasks, oneDNN returns an array of the input's shape.
-        return _conv(tf.zeros((1, *x.shape[1:]), x.dtype), weight, bias, stride, groups)[:0]
-    if groups == 1:
-        z = tf.nn.convolution(x, kernel, stride, "VALID")
-    else:
-        z = _depthwise(x, tf.reshape(kernel, (*kernel.shape[:-2], groups, -1)), stride)
-    return tf.nn.bias_add(z, bias)
-
-
-def _depthwise(x: Array, kernel: Array, stride: int) -> Array:
-    """Builds on the 2-D operation: grouped convolutions have no gradient on a CPU."""
-    if len(x.shape) == 3:
-        return _depthwise(x[:, None], kernel[None], stride)[:, 0]
-    if len(x.shape) == 4:
-        return tf.nn.depthwise_conv2d(x, kernel, (1, stride, stride, 1), "VALID")
-    reach = x.shape[1] - kernel.shape[0] + 1
-    slabs = [x[:, i : i + reach : stride] for i in range(kernel.shape[0])]
-    z = functools.reduce(
-        tf.add,
-        (_depthwise(ops.flatten(s, 0, 2), kernel[i], stride) for i, s in enumerate(slabs)),
-    )
-    return tf.reshape(z, (*slabs[0].shape[:2], *z.shape[1:]))
 
 
 @implements(ops.solve_triangular)

@@ -1,10 +1,8 @@
 """Linear layers and convolutions on PyTorch, each by the kernel that is fastest for its size."""
 
-import functools
-from collections.abc import Callable
+import math
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -14,63 +12,69 @@ from .primitives import implements
 
 LARGE = 10_000_000
 """The number of multiplications above which oneDNN's speed makes up for its set-up."""
+LARGE_IMAGE = 100_000
+"""The number of values in one image above which a transposed convolution is slow to train."""
 
 
-@functools.cache
-def _keep_heap() -> None:
-    """Keeps the memory of one step for the next, where the allocator is glibc's.
-
-    It returns freed memory to the system beyond twice the largest block that it has seen
-    freed, up to 32 MiB (see ``M_MMAP_THRESHOLD`` in mallopt(3)). A small network would
-    then spend a tenth of each step faulting the same pages in again. This block is never
-    touched, so it costs nothing.
-    """
-    np.empty(30 << 20, np.uint8)
-
-
-def _channels_first(convolve: Callable[..., Tensor], x: Tensor, weight: Tensor) -> Tensor:
-    """Runs a convolution on a view of ``x`` that keeps channels last in memory."""
-    _keep_heap()
+def _as_image(x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+    """Puts the channels first, in a view that keeps them last in memory."""
     if x.dim() > 3:
-        return convolve(x.movedim(-1, 1), weight).movedim(1, -1)
+        return x.movedim(-1, 1), weight
     # Only arrays with two or three spatial axes can have that memory format.
     weight = weight.unsqueeze(2).contiguous(memory_format=torch.channels_last)
-    return convolve(x.unsqueeze(1).permute(0, 3, 1, 2), weight).permute(0, 2, 3, 1).squeeze(1)
+    return x.unsqueeze(1).permute(0, 3, 1, 2), weight
 
 
-def _per_axis(x: Tensor, value: int, unit: int) -> tuple[int, ...]:
-    return (unit, value) if x.dim() == 3 else (value,) * (x.dim() - 2)
+def _from_image(z: Tensor, rank: int) -> Tensor:
+    return z.movedim(1, -1) if rank > 3 else z.permute(0, 2, 3, 1).squeeze(1)
+
+
+def _per_axis(rank: int, value: int, unit: int) -> tuple[int, ...]:
+    return (unit, value) if rank == 3 else (value,) * (rank - 2)
+
+
+def _suits_winograd(x: Tensor, weight: Tensor) -> bool:
+    """Tells whether the multiplications saved outweigh the passes over memory."""
+    width_out, width_in, taps, *rest = weight.shape
+    # Both are counted for each cell. The kernels have to be transformed too.
+    products, moved = (
+        width_out * width_in * math.prod(rest) * (0.75 * (taps - 1)),
+        width_out + width_in,
+    )
+    large = x.shape[1] >= 24 and x.numel() > 2_000 * width_in
+    return x.is_cpu and x.dtype == torch.float32 and taps <= 5 and large and products > 450 * moved
 
 
 @implements(ops.conv)
 def _conv(x: Tensor, weight: Tensor, bias: Tensor, stride: int, groups: int) -> Tensor:
-    if weight.shape[-1] == stride == groups == 1 and len(weight) < 16:
-        return functional.linear(x, weight.flatten(1), bias)
-    convolve = functional.conv3d if x.dim() == 5 else functional.conv2d
-    strides = _per_axis(x, stride, 1)
-    return _channels_first(
-        lambda x, weight: convolve(x, weight, bias, strides, groups=groups), x, weight
-    )
+    rank, kernel = x.dim(), weight.shape[-1]
+    if kernel == stride == groups == 1:
+        return _linear(x, weight.flatten(1), bias)
+    if rank > 3 and stride == groups == 1 and _suits_winograd(x, weight):
+        return ops.conv_by_winograd(x, weight, bias)
+    convolve = functional.conv3d if rank == 5 else functional.conv2d
+    z = convolve(*_as_image(x, weight), bias, _per_axis(rank, stride, 1), groups=groups)
+    return _from_image(z, rank)
 
 
 @implements(ops.conv_transpose)
 def _conv_transpose(
     x: Tensor, weight: Tensor, bias: Tensor, stride: int, groups: int, cells: ops.Cells
 ) -> Tensor:
-    trains = torch.is_grad_enabled() and weight.requires_grad
-    if trains and x.is_cpu and x.dim() > 3 and x[0].numel() > 100_000:
+    rank, trains = x.dim(), torch.is_grad_enabled() and weight.requires_grad
+    if trains and x.is_cpu and rank > 3 and math.prod(x.shape[1:]) > LARGE_IMAGE:
         # oneDNN's own gradient for the weight takes up to six times as long as the result.
         return ops.conv_transpose_by_phase(x, weight, bias, stride, groups, cells)
-    # oneDNN and cuDNN split by phase themselves, and skip the taps that are zero.
-    convolve: Any = functional.conv_transpose3d if x.dim() == 5 else functional.conv_transpose2d
-    # They are fastest on whole blocks of `stride` cells, so the last few are sliced off.
+    # oneDNN and cuDNN split by phase themselves, and skip the taps that are zero. They are
+    # fastest on whole blocks of `stride` cells, so the last few are sliced off.
     spare = -weight.shape[-1] % stride
     first = weight.shape[-1] + spare - stride
-    geometry = [_per_axis(x, *pair) for pair in ((stride, 1), (first, 0), (spare, 0))]
-    z = _channels_first(lambda x, weight: convolve(x, weight, bias, *geometry, groups), x, weight)
+    convolve: Any = functional.conv_transpose3d if rank == 5 else functional.conv_transpose2d
+    geometry = _per_axis(rank, stride, 1), _per_axis(rank, first, 0), _per_axis(rank, spare, 0)
+    z = _from_image(convolve(*_as_image(x, weight), bias, *geometry, groups), rank)
     if z.shape[1:-1] == tuple(stop - start for start, stop in cells):
         return z
-    return z[(slice(None), *(slice(start - first, stop - first) for start, stop in cells))]
+    return ops.crop(z, tuple((start - first, stop - first) for start, stop in cells))
 
 
 @implements(ops.linear)
@@ -80,7 +84,6 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     if small or not (x.is_cpu and x.dtype == torch.float32 and torch.backends.mkldnn.enabled):
         return functional.linear(x, weight, bias)
     # A matrix product goes to MKL, which on AMD's processors has half the speed of oneDNN.
-    _keep_heap()
     image = x.reshape(1, 1, -1, width_in).permute(0, 3, 1, 2)
     z = functional.conv2d(image, weight.view(width_out, width_in, 1, 1), bias)
     return z.permute(0, 2, 3, 1).reshape(*x.shape[:-1], width_out)

@@ -24,9 +24,12 @@ implements(ops.clip)(torch.clamp)
 implements(ops.activate)(lambda x, name: getattr(functional, name)(x))
 implements(ops.normal_cdf)(lambda x: 0.5 * torch.erfc(x * -math.sqrt(0.5)))
 implements(ops.normal_quantile)(torch.special.ndtri)
+implements(ops.reshaped)(torch.reshape)
+implements(ops.permuted)(torch.permute)
+implements(ops.joined)(lambda first, arrays, axis: torch.cat(tuple(arrays), axis))
+implements(ops.unstack)(torch.unbind)
 implements(ops.flip)(torch.flip)
 implements(ops.layer_norm)(lambda x, w, b: functional.layer_norm(x, w.shape, w, b))
-implements(ops.take_along)(lambda x, index: x.take_along_dim(index.long().unsqueeze(-2), -1))
 implements(ops.no_graph)(lambda like: torch.no_grad())
 implements(ops.loop)(replay.loop)
 implements(ops.matmul)(torch.matmul)
@@ -153,6 +156,11 @@ def _pad_edges(x: Tensor, widths: Sequence[tuple[int, int]]) -> Tensor:
 @implements(ops.take)
 def _take(x: Tensor, index: Any, axis: int) -> Tensor:
     return x.index_select(axis, _convert(x, index, "int64"))
+
+
+@implements(ops.take_along)
+def _take_along(x: Tensor, index: Tensor) -> Tensor:
+    return x.gather(-1, index.long().unsqueeze(-2).expand(*x.shape[:-1], index.shape[-1]))
 
 
 @implements(ops.gather_sum)

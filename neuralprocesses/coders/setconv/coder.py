@@ -18,7 +18,7 @@ from ...module import Module, Parameter, code
 from ...networks.field import Field
 from ...networks.window import Box, Window
 from ...ops import Array
-from ..lattice import NEEDS_TARGETS, TOLERANCE, Lattice, require
+from ..lattice import NEEDS_TARGETS, TOLERANCE, Lattice
 from ..rules import cells_read
 from . import dense, windowed
 from .axis import Axis, reach
@@ -27,10 +27,6 @@ OFF_LATTICE_TOLERANCE = 1e-18
 """Off a lattice a cut-off saves no work, so it only has to keep `exp` fast."""
 SLACK = 1.25
 """The growth of a traced length scale for which one window around a point will do."""
-OUTGROWN = (
-    "The length scale of a SetConv has grown beyond what the static grid has room for. "
-    "Give a larger headroom=, or a grid= for these weights."
-)
 
 
 class SetConv(Module):
@@ -78,6 +74,11 @@ class SetConv(Module):
         if not self.learnable or (isinstance(scale, np.ndarray) and not traced):
             return float(scale)
         return headroom * self.scale
+
+    def fits(self, headroom: float) -> Array:
+        """Tells whether :meth:`largest_scale` is a true bound, or ``None`` if that is certain."""
+        scale = self.current_scale()
+        return None if all_known(scale) else scale <= headroom * self.scale
 
 
 class _Pairing:
@@ -198,8 +199,6 @@ def _from_patches(coder: SetConv, xz: Lattice, z: Array, x: Array, anchors: Arra
         lone = (ops.flatten(a, 0)[:, None] for a in (axis.points - anchors[..., i], axis.fraction))
         axes.append(replace(axis, points=next(lone), fraction=next(lone)))
     values = _guard(dense.from_grid(axes, Field.pack(z, xz.window).z), coder, xz, x)
-    if not all_known(scale := coder.current_scale()):
-        values = require(values, scale <= xz.headroom * coder.scale, OUTGROWN)
     return ops.transpose(ops.reshape(values, (*batch, n, width)))
 
 
