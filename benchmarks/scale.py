@@ -1,7 +1,8 @@
 """Times the mean and the variance of 2-D ConvGNPs at some points, and at ten times as many.
 
 The further points lie in the same domain, or at the same density in ten times the area. Each row
-is a fresh, eager process. ``predict`` is one call. ``posterior`` is ``model.condition`` and a
+is a fresh, eager process. ``predict`` is one call without samples, and ``samples`` one with its
+default of 50, with and without noise. ``posterior`` is ``model.condition`` and a
 query, after which the same query is timed again, and then an update by 1% and a query.
 """
 
@@ -16,7 +17,7 @@ from table import Table, verdict
 from workloads import DENSE, Workload
 
 MODELS = {"dense": (DENSE, 1.0), "default": ({"dim_x": 2}, 4.0)}  # With the domain's width.
-CALLS = "predict", "posterior"
+CALLS = "predict", "samples", "posterior"
 GROWTH, MOST_GROWTH, MOST_MEGABYTES = 10, 12, 2_000
 
 
@@ -32,7 +33,7 @@ def start(side, model, width, points, call, repeats):
         return prediction.mean, prediction.var
 
     def predict():
-        return nps.predict(model, xc, yc, xt, num_samples=0)[:2]
+        return nps.predict(model, xc, yc, xt, num_samples=50 if call == "samples" else 0)
 
     def condition():
         kept.clear()
@@ -52,7 +53,7 @@ def start(side, model, width, points, call, repeats):
         return times
 
     def answer(_):
-        times = seconds(predict if call == "predict" else condition)
+        times = seconds(condition if call == "posterior" else predict)
         result = {"first": times[0], "time": min(times), "memory": framework.megabytes()}
         later = [lambda: query(kept["posterior"]), update] if kept else []
         return result | {"later": [min(seconds(function)) for function in later]}

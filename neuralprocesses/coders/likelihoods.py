@@ -125,7 +125,8 @@ class LowRankGaussianLikelihood(GaussianLikelihood):
     def distribution(self, z: Array, shape: tuple[int, ...]) -> MultiOutputNormal:
         mean, noise = self.mean_and_noise(z)
         factor = ops.transpose(z[..., 1:-1, :]) / self.rank
-        return MultiOutputNormal.lowrank(mean, factor, noise, shape)
+        # As a view, the mean would keep all of `z` alive.
+        return MultiOutputNormal.lowrank(mean + 0, factor, noise, shape)
 
 
 class DenseGaussianLikelihood(GaussianLikelihood):

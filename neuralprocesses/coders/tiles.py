@@ -68,26 +68,28 @@ def _by_tile(f: Callable[..., Array], x: Array, tiles: np.ndarray, axis: int, ra
     tiles = tiles.reshape(-1, dim, n)
     sizes = tiles.max(axis=(0, 2)) + 1
     labels = np.ravel_multi_index(tuple(tiles.swapaxes(0, 1)), sizes)
+    labels = labels.astype(np.min_scalar_type(sizes.prod()))  # Short ones sort in linear time.
     order = np.argsort(labels, axis=-1, kind="stable")
     labels, tasks = np.take_along_axis(labels, order, -1), np.arange(len(labels))[:, None]
 
     results, places, done = [], np.empty((len(labels), n + 1), int), 0
     for label in np.unique(labels):
-        start, stop = np.array([np.searchsorted(own, [label, label + 1]) for own in labels]).T
+        start, stop = np.array([np.searchsorted(own, [label, int(label) + 1]) for own in labels]).T
         # Tasks with fewer points here are filled up with any others, whose results are dropped.
         steps = np.arange(_rounded_up(int((stop - start).max())))
         index = order[tasks, np.minimum(start[:, None] + steps, n - 1)]
         places[tasks, np.where(steps < (stop - start)[:, None], index, n)] = done + steps
         points = ops.take_along(x, ops.convert(x, index.reshape(*batch, -1), "int32"))
-        results.append(ops.move_axis(f(points, np.unravel_index(label, sizes)), axis, -1))
+        results.append(ops.move_axis(f(points, np.unravel_index(label, sizes)), axis, -1 - rank))
         done += len(steps)
 
-    values, results = ops.concat(results, axis=-1), []
-    *shape, _ = ops.shape(values)
-    values = ops.flatten(values, -1 - rank, -1)
-    index = ops.broadcast_to(places[:, :n].reshape(*batch, n), (*values.shape[:-2], n))
-    values = ops.take_along(values, ops.convert(values, index, "int32"))
-    return ops.move_axis(ops.reshape(values, (*shape, n)), -1, axis)
+    # With the points before the channels, each is one row of a table.
+    values, results = ops.concat(results, axis=-1 - rank), []
+    lead, row = ops.shape(values)[: -1 - rank], ops.shape(values)[-rank:]
+    index = np.broadcast_to(places[:, :n].reshape(*batch, n), (*lead, n))
+    index = index + done * np.arange(math.prod(lead)).reshape(*lead, 1)
+    values = ops.take(ops.flatten(values, 0, -rank), index.ravel(), 0)
+    return ops.move_axis(ops.reshape(values, (*lead, n, *row)), -1 - rank, axis)
 
 
 def _rounded_up(n: int) -> int:

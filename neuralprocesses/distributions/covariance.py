@@ -13,6 +13,9 @@ import numpy as np
 from .. import ops
 from ..ops import Array
 
+ROWS = 2**14
+"""The number of rows of a factor that are squared at a time, to spare a copy of it all."""
+
 
 class Factorised(ABC):
     r"""A positive definite matrix :math:`\Sigma`, ready for solving.
@@ -155,7 +158,11 @@ class LowRank(Covariance):
     factor: Array
 
     def diagonal(self) -> Array:
-        return B.sum(self.factor * self.factor, axis=-1)
+        def squares(_: None, rows: Array) -> tuple[None, Array]:
+            return None, B.sum(rows * rows, axis=-1)
+
+        _, sums = ops.scan_chunks(ops.flatten(self.factor, 0, -2), [], ROWS, squares, None)
+        return ops.reshape(sums, self.factor.shape[:-1])
 
     def dense(self) -> Array:
         return ops.matmul(self.factor, ops.transpose(self.factor))

@@ -152,7 +152,8 @@ class MultiOutputNormal(Distribution):
             sample = sample + ops.move_axis(ops.matmul(root, weights), -1, 0)
         if self._noise is not None:
             state, noise = ops.randn(self._mean, state, (count, *sizes))
-            sample = sample + B.sqrt(self._noise) * noise
+            noise = B.sqrt(self._noise) * noise
+            sample = sample + noise
         return state, ops.reshape(sample, (*shape, *sizes[:-1], *self.shape))
 
     def entropy(self) -> Array:

@@ -133,6 +133,20 @@ def _sum_over(count: Tensor, term: Callable[..., Tensor], *args: Tensor) -> Any:
     return sum(term(i, *args) for i in _arange(count, int(count)))
 
 
+@implements(ops.scan_chunks)
+def _scan_chunks(first: Tensor, rest: Sequence[Tensor], size: int, f: Any, carry: Any) -> Any:
+    n, whole = first.shape[1], None
+    if n <= size or torch.is_grad_enabled() or torch._C._are_functorch_transforms_active():
+        return ops.loop_over_chunks(first, rest, size, f, carry)
+    # Written in place, the results take half the memory.
+    for start in range(0, n, size):
+        carry, result = f(carry, *(array[:, start : start + size] for array in (first, *rest)))
+        if result is not None:
+            whole = result.new_empty(len(result), n, *result.shape[2:]) if whole is None else whole
+            whole[:, start : start + size] = result
+    return carry, whole
+
+
 @implements(ops.arange)
 def _arange(like: Tensor, n: int) -> Tensor:
     return torch.arange(n, dtype=like.dtype, device=like.device)
