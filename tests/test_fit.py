@@ -112,8 +112,8 @@ def test_soap_equals_adam_in_the_eigenbases(backend, rng):
             np.linalg.svd(np.moveaxis(history[0], a, 0).reshape(shapes[i][a], -1))[0] for a in axes
         ]
         rotated = np.einsum("tabc,ai,bj,ck->tijk", history, *bases) if bases else history
-        mean = np.average(rotated, axis=0, weights=[0.9**2, 0.9, 1])
-        expected = mean / np.average(rotated**2, axis=0, weights=[0.97**2, 0.97, 1]) ** 0.5
+        mean = np.average(rotated, axis=0, weights=[0.8**2, 0.8, 1])
+        expected = mean / np.average(rotated**2, axis=0, weights=[0.93**2, 0.93, 1]) ** 0.5
         close(direction, np.einsum("ijk,ai,bj,ck->abc", expected, *bases) if bases else expected)
 
 

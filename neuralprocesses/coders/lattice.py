@@ -154,8 +154,8 @@ class Lattice(ops.Structure):
             z,
             B.all(inside),
             "The inputs do not fit in the static grid, with the reach of the set "
-            "convolutions around them. Give a larger span= or bounds=, or a grid= for this "
-            "data and these weights. Or an input is NaN where it is not masked.",
+            "convolutions around them. Give a larger span=, bounds= or headroom=, or a grid= for "
+            "this data and these weights. Or an input is NaN where it is not masked.",
         )
 
 

@@ -17,6 +17,25 @@ from ..module import unwrap
 from ..training.stepper import BETAS, Settings, Stepper
 
 
+class _Descent:
+    """Plain gradient descent. Making any of ``torch.optim`` imports a compiler, for a second."""
+
+    def __init__(self, parameters: list[torch.nn.Parameter], rate: float) -> None:
+        self.parameters, self.param_groups = parameters, [{"lr": rate}]
+
+    @torch.no_grad()
+    def step(self) -> None:
+        for parameter in self.parameters:
+            if parameter.grad is not None:
+                parameter.sub_(parameter.grad, alpha=self.param_groups[0]["lr"])
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"state": {}}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        pass
+
+
 class TorchStepper(Stepper):
     """Runs eagerly, and so needs no static shapes."""
 
@@ -29,7 +48,7 @@ class TorchStepper(Stepper):
         if settings.optimiser == "adam":
             self.optimiser = torch.optim.Adam(self.parameters, settings.rate, BETAS, fused=True)
         elif isinstance(settings.optimiser, str):
-            self.optimiser = torch.optim.SGD(self.parameters, settings.rate, foreach=True)
+            self.optimiser = _Descent(self.parameters, settings.rate)
         elif not isinstance(self.optimiser, torch.optim.Optimizer):
             raise TypeError(
                 f"optimiser must be a name or from torch.optim, not {self.optimiser!r}."

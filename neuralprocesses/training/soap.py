@@ -17,12 +17,14 @@ import numpy as np
 from .. import ops
 from ..ops import Array
 
-BETAS = 0.9, 0.97
+BETAS = 0.8, 0.93
 MEMORY = 0.92
 """The weight that a covariance keeps when a gradient is added to it."""
 SURVEY_EVERY, ROTATE_EVERY = 4, 20
 WIDE = 128
 """A longer axis is not rotated, which would cost more than it saves."""
+SCALAR = 10
+"""The speed of a lone number, such as the logarithm of a length scale, which has far to go."""
 
 
 class Group(NamedTuple):
@@ -121,9 +123,10 @@ class Soap:
             square = BETAS[1] * group.square + rotated * rotated
             updated.append(group._replace(mean=mean, square=square))
             # A step of a given size in each weight moves the output of a wide layer further.
-            size = ops.match(mean, unbias) * min(WIDE / mean.shape[2], 1)
-            direction = _rotate(mean * (size * (square + 1e-14) ** -0.5), group.bases, back=True)
             like = gradients[own[0]]
+            speed = min(WIDE / mean.shape[2], 1) if len(like.shape) else SCALAR
+            size = ops.match(mean, unbias) * speed
+            direction = _rotate(mean * (size * (square + 1e-14) ** -0.5), group.bases, back=True)
             direction = ops.match(like, ops.reshape(direction, (len(own), *like.shape)))
             for place, i in enumerate(own):
                 directions[i] = direction[place]
