@@ -57,6 +57,7 @@ class UNet(GridModule):
     """
 
     _shown = ("dim", "in_channels", "out_channels", "channels", "kernels", "strides")
+    _geometry = ("strides",)
 
     def __init__(
         self,

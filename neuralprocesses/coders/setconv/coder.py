@@ -55,6 +55,10 @@ class SetConv(Module):
         if learnable:
             self.log_scale: Array = Parameter((), centre=math.log(self.scale), dtype=dtype)
 
+    @property
+    def _geometry(self) -> tuple[str, ...]:
+        return () if self.learnable else ("scale",)
+
     def current_scale(self) -> Array:
         """Returns the length scale as a constant: in NumPy, unless it is being traced."""
         if not self.learnable:
