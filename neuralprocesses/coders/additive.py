@@ -69,7 +69,7 @@ def _after_set_conv(coder: SetConv, stage: Stage) -> Any:
 
 @_after.dispatch
 def _after_deep_set(coder: DeepSet, stage: Stage) -> Any:
-    on_points = stage in (Stage.POINTS, Stage.BOUND_FOR_LATTICE)
+    on_points = stage in (Stage.POINTS, Stage.BOUND_FOR_LATTICE) and not callable(coder.agg)
     return Stage.SUMMED if on_points and _after(coder.phi, stage) is stage else Stage.OTHER
 
 

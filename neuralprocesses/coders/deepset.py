@@ -27,16 +27,17 @@ class DeepSet(Module):
 
     Args:
         phi: Maps ``(*b, dim_x + dim_y, n)`` to ``(*b, width, n)``.
-        agg: ``"sum"``, ``"mean"`` or ``"max"``.
+        agg: ``"sum"``, ``"mean"`` or ``"max"``. Or a function from ``(*b, width, n)`` to
+            ``(*b, width, 1)``, which cannot leave masked points out.
 
     References:
         Garnelo et al. (2018), Conditional Neural Processes.
     """
 
-    def __init__(self, phi: Any, agg: str = "sum") -> None:
+    def __init__(self, phi: Any, agg: Any = "sum") -> None:
         super().__init__()
         self.phi = as_module(phi)
-        self.agg = arguments.choice("agg", agg, ("sum", "mean", "max"))
+        self.agg = agg if callable(agg) else arguments.choice("agg", agg, ("sum", "mean", "max"))
 
 
 def list_points(xz: Any, z: Any) -> tuple[Array, Masked]:
@@ -62,6 +63,13 @@ def join_points(xz: Any, z: Any) -> tuple[Array, Array]:
 @code.dispatch
 def _code_deep_set(coder: DeepSet, xz: Any, z: Any, x: Any) -> Any:
     points, mask = join_points(xz, z)
+    if callable(coder.agg):
+        if mask is not None:
+            raise ValueError(
+                "A function as agg cannot leave out masked points, nor the later targets of an "
+                "autoregression. Use 'sum', 'mean' or 'max'."
+            )
+        return None, coder.agg(with_one_batch_axis(coder.phi, None, points))
     call, largest = current_call(), coder.agg == "max"
     nothing, add = (-math.inf, B.maximum) if largest else (0, operator.add)
 

@@ -35,6 +35,7 @@ class FunctionalCoder(Module):
         coder: Brings the context to the grid, usually with a :class:`SetConv`.
         around: ``"all"``, or ``"targets"`` for a fine grid under a far wider context. Nothing
             is then known beyond the margin, which must hold all that later coders read.
+        target: In place of ``around``, a function of ``xc, xt`` that returns both, or ``xt``.
 
     References:
         Gordon et al. (2020), Convolutional Conditional Neural Processes.
@@ -42,8 +43,17 @@ class FunctionalCoder(Module):
 
     _shown = ("disc", "coder")
 
-    def __init__(self, disc: Discretisation, coder: Any, around: str = "all") -> None:
+    def __init__(
+        self, disc: Discretisation, coder: Any, around: Any = "all", target: Any = None
+    ) -> None:
         super().__init__()
+        if callable(choose := target or around):
+            chosen = choose("xc", "xt")
+            names = {chosen} if isinstance(chosen, str) else set(chosen)
+            around = "all" if "xc" in names else "targets"
+            if names - {"xc"} != {"xt"}:
+                raise ValueError("target must return (xc, xt) or (xt,), as it gets them.")
+        self.target = None  # So a saved model has only `around`, which says the same.
         if not isinstance(disc, Discretisation):
             raise TypeError(f"disc must be a Discretisation, not {disc!r}.")
         self.disc = disc
