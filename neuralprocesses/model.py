@@ -7,6 +7,7 @@ from typing import Any
 
 from . import ops
 from .coders.augment import Augment
+from .coders.discretisation import Discretisation
 from .coders.functional import FunctionalCoder
 from .coders.lattice import Lattice
 from .coders.setconv import SetConv
@@ -115,8 +116,9 @@ class Model(Module):
 
     def prediction(self, task: Task, state: Any, num_samples: int | None, dtype_lik: Any) -> Any:
         """Does the rest of :meth:`forward` for a checked task."""
-        shape = () if num_samples is None else (arguments.count("num_samples", num_samples),)
         xz, z = self.encode(task)
+        least = len(latents(z)[:1])  # Without a latent variable, no sample is needed.
+        shape = () if num_samples is None else (arguments.count("num_samples", num_samples, least),)
         state, samples = draw_latents(state, z, shape)
         prediction = self.decode(task, xz, samples)
         if shape and not latents(z):
@@ -176,5 +178,6 @@ class Model(Module):
         scales = [c.log_scale for c in coders if isinstance(c, SetConv) and c.learnable]
         like = scales[0] if scales else next((p for _, p in iterate_parameters(self)), None)
         like = self._default_array() if like is None else like
+        call.masked_extent = any(isinstance(c, Discretisation) and c.centred for c in coders)
         contexts, xt = split_data(data, "xt")
         return read_task(like, dims, contexts, xt, yt, call, scales)

@@ -12,7 +12,7 @@ from ..model import Model
 from ..module import Module
 from ..networks.linear import Linear
 from .common import build_likelihood, build_transform, read_dims
-from .convolutional import Backbone, onto_lattice, read_scales
+from .convolutional import Backbone, box_multiple, onto_lattice, read_scales
 from .heads import final_mlp, latent_head
 
 
@@ -48,7 +48,7 @@ def construct_convgnp(
     transform: Any = None,
     dtype: Any = None,
     *,
-    boundary: str = "lattice",
+    boundary: str | None = None,
     span: float | Sequence[float] | None = None,
     bounds: Any = None,
     max_cells: int = 2**25,
@@ -92,7 +92,8 @@ def construct_convgnp(
         epsilon: Added to the density before that.
         transform: As for :func:`construct_gnp`.
         dtype: Type of the parameters.
-        boundary: ``"lattice"`` or ``"box"``. See :class:`Discretisation` for these four.
+        boundary: ``"lattice"`` or ``"box"``. By default the lattice, until weights that were
+            trained in a box are loaded. See :class:`Discretisation` for these four.
         span: For compiled functions, the largest width of the inputs of one task.
         bounds: For compiled functions, ``(lower, upper)`` around all inputs.
         max_cells: Most grid cells that a call may use.
@@ -132,9 +133,7 @@ def construct_convgnp(
     width = backbone.width if dims.aux_t else min(backbone.width, head_width)
     network = backbone.build(dim_x, dim_lv or encoded, width)
 
-    multiple = network.multiple
-    if boundary == "box" and 2**network.num_halving_layers % multiple == 0:
-        multiple = 2**network.num_halving_layers
+    multiple = box_multiple(network) if boundary == "box" else network.multiple
     grid = Discretisation(
         points_per_unit, multiple, margin, dim_x, boundary, span, bounds, max_cells
     )

@@ -59,6 +59,12 @@ class Backbone:
         return ConvNet(*sizes, *layers, None, self.points_per_unit, field, *style, self.dtype)
 
 
+def box_multiple(network: UNet | ConvNet) -> int:
+    """Returns what the size of a box is a multiple of: as in 0.2.7, a 2 for every level."""
+    halvings = 2**network.num_halving_layers
+    return halvings if halvings % network.multiple == 0 else network.multiple
+
+
 def read_scales(
     encoder_scales: Any, decoder_scale: Any, spacing: float, sets: int
 ) -> tuple[tuple[float, ...], float]:

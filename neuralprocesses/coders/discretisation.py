@@ -12,7 +12,7 @@ from .. import ops
 from ..inputs import arguments
 from ..inputs.call import Call
 from ..inputs.extent import Extent
-from ..module import Module
+from ..module import Apply, Module
 from ..networks.window import Box, Window
 from ..ops import Array
 from .lattice import Lattice, cells_between
@@ -34,6 +34,7 @@ class Discretisation(Module):
         dim: Number of axes. By default, that of the inputs.
         boundary: ``"lattice"``, or ``"box"`` for a finite grid that is centred on all
             data in the call and padded with zeros. Its size is a multiple of ``multiple``.
+            By default it is the lattice, until weights that were trained in a box are loaded.
         span: For compiled functions, the largest width of the inputs of one task, for
             all axes or for each. The window follows the data.
         bounds: For compiled functions, ``(lower, upper)`` around all inputs, for all
@@ -49,7 +50,7 @@ class Discretisation(Module):
         multiple: int = 1,
         margin: float = 0.1,
         dim: int | None = None,
-        boundary: str = "lattice",
+        boundary: str | None = None,
         span: float | Sequence[float] | None = None,
         bounds: Any = None,
         max_cells: int = 2**25,
@@ -59,12 +60,24 @@ class Discretisation(Module):
         self.points_per_unit = self._lengths("points_per_unit", points_per_unit)
         self.multiple = arguments.count("multiple", multiple)
         self.margin = arguments.positive("margin", margin, or_zero=True)
+        if boundary is None:
+            boundary, self._left_open = "lattice", ("boundary", "multiple")
         self.boundary = arguments.choice("boundary", boundary, ("lattice", "box"))
         self.span = None if span is None else self._lengths("span", span)
         self.bounds = None if bounds is None else _read_bounds(bounds, self.dim)
         self.max_cells = arguments.count("max_cells", max_cells)
         if span is not None and bounds is not None:
             raise ValueError("Give span or bounds, not both.")
+
+    @property
+    def _geometry(self) -> tuple[str, ...]:
+        border = ("multiple", "margin", "bounds") if self.boundary == "box" else ()
+        return ("points_per_unit", "boundary", *border)
+
+    @property
+    def centred(self) -> bool:
+        """Whether this is a box that follows all inputs of a call, also the masked ones."""
+        return self.boundary == "box" and self.bounds is None
 
     def _lengths(self, name: str, value: Any) -> Any:
         if arguments.is_sequence(value):
@@ -105,7 +118,8 @@ class Discretisation(Module):
 
         origin: Array
         if self.boundary == "box":
-            origin, data = self._centre_box(lower, upper, density)
+            dtype = extent.dtype if bounds is None else "float64"
+            origin, data = self._centre_box(lower, upper, density, dtype)
             origin = call.origins.setdefault((*density.tolist(), *origin.tolist(), data), origin)
             window = Window(data, domain=data)
         else:
@@ -121,7 +135,10 @@ class Discretisation(Module):
                 origin = call.origins.setdefault((*key, widths), origin)
             data = _round_out(data) if reusable else data
             halo = np.ceil(max(self.margin, radius) * density).astype(int)
-            window = Window(data.grow(halo.tolist()), period=1)
+            box = data.grow(halo.tolist())
+            if isinstance(call.decoder, Apply):  # A function may take it through strides by hand.
+                box = _round_to(box, [self.multiple] * dim)
+            window = Window(box, period=1)
         self._check_size(window.box, ops.shape(extent.lower)[:-1], density)
         spacing = tuple(density.tolist())
         return Lattice(origin, like, spacing, self.multiple, window, data, HEADROOM)
@@ -161,15 +178,19 @@ class Discretisation(Module):
         return origin, Box.of([int(n) for n in size])
 
     def _centre_box(
-        self, lower: np.ndarray, upper: np.ndarray, density: np.ndarray
+        self, lower: np.ndarray, upper: np.ndarray, density: np.ndarray, dtype: str
     ) -> tuple[np.ndarray, Box]:
         lower = lower.reshape(-1, len(density)).min(axis=0, initial=np.inf)
         upper = upper.reshape(-1, len(density)).max(axis=0, initial=-np.inf)
         lower, upper = (np.where(lower <= upper, end, 0) for end in (lower, upper))
-        needed = (upper - lower + 2 * self.margin) * density + 3
+        # Data on round numbers often puts both roundings on a tie. With these steps, in this
+        # type, the ties fall as in neuralprocesses 0.2.7, whose weights depend on them.
+        lower, upper, cell = (a.astype(dtype) for a in (lower, upper, 1 / density))
+        lower, upper = lower - self.margin - cell, upper + self.margin + cell
+        needed = (upper - lower) / cell + 1
         size = np.ceil(needed / self.multiple) * self.multiple
-        origin = np.round((lower - self.margin) * density - 1 - (size - needed) / 2)
-        return origin, Box.of([int(n) for n in size])
+        origin = np.round((lower - (size - needed) * cell / 2) / cell)
+        return origin.astype(float), Box.of([int(n) for n in size])
 
     def _check_size(self, box: Box, batch: tuple[int, ...], density: np.ndarray) -> None:
         cells = math.prod(batch) * math.prod(box.shape)
@@ -211,7 +232,10 @@ def _read_bounds(bounds: Any, dim: int | None) -> tuple[tuple[float, float], ...
 
 def _round_out(box: Box) -> Box:
     """Widens a box to one of few sizes, by at most a quarter unless it is small."""
-    steps = [max(16, 2 ** (n.bit_length() - 4)) for n in box.shape]
+    return _round_to(box, [max(16, 2 ** (n.bit_length() - 4)) for n in box.shape])
+
+
+def _round_to(box: Box, steps: Sequence[int]) -> Box:
     return Box(
         tuple(a // step * step for a, step in zip(box.start, steps, strict=True)),
         tuple(-(-b // step) * step for b, step in zip(box.stop, steps, strict=True)),

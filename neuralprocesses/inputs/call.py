@@ -51,6 +51,7 @@ class Call:
         kept: If a table, results of earlier calls with the same context. See :meth:`keep`.
         outputs: If a table, a network on a lattice may leave its output in it for later calls.
         encoding: The encoder's result, if it is known already.
+        masked_extent: Whether the extent of a set includes its masked points, where finite.
         extents: Extents of sets. This and ``values`` are keyed on identity.
         values: Small arrays, in NumPy.
     """
@@ -68,6 +69,7 @@ class Call:
     kept: dict[int, Any] | None = None
     outputs: dict[int, Any] | None = None
     encoding: Any = None
+    masked_extent: bool = False
     extents: dict[tuple[int, int], tuple[Extent, Any]] = field(default_factory=dict)
     values: dict[int, tuple[np.ndarray | None, Array]] = field(default_factory=dict)
 

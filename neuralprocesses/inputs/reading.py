@@ -65,7 +65,7 @@ class _Set:
                 f"{dim_y} channels there. Arrays are (batch, channels, points).{hint}"
             )
 
-    def summarise(self, batch: tuple[int, ...]) -> list[Array]:
+    def summarise(self, batch: tuple[int, ...], masked_extent: bool) -> list[Array]:
         """Returns the extent, and whether all and whether any values are observed."""
         self.x = broadcast_inputs(self.x, batch)
         flags = []
@@ -74,7 +74,10 @@ class _Set:
             pairs = [_side_by_side(*pair) for pair in zip(self.axes, masks, strict=True)]
             self.axes, self.masks = [x for x, _ in pairs], [mask for _, mask in pairs]
             flags = [B.all(self.values.mask), B.any(self.values.mask)]
-        self.extent = measure(self.x, self.masks)
+        counted = self.masks
+        if counted and masked_extent:
+            counted = [m | (B.abs(x) < np.inf) for m, x in zip(counted, self.axes, strict=True)]
+        self.extent = measure(self.x, counted)
         return [*self.extent[:2], *flags]
 
     def settle(self, lower: Any, upper: Any, complete: Any = True, seen: Any = None) -> None:
@@ -174,7 +177,7 @@ def read_task(
         aux = _clear_aux(aux, targets, checks)
         call.aux_t = ops.broadcast_to(aux, (*batch, *aux.shape[channel_axis(targets.x) :]))
 
-    summaries = [s.summarise(batch) for s in (*sets, targets)]
+    summaries = [s.summarise(batch, call.masked_extent) for s in (*sets, targets)]
     values = iter(checks.run(like, *prefetch, *(a for s in summaries for a in s)))
     call.values.update({id(array): (next(values), array) for array in prefetch})
     for s, summary in zip((*sets, targets), summaries, strict=True):
