@@ -80,7 +80,7 @@ def test_samples_have_the_right_moments(backend, pair):
     for noiseless in (False, True):
         _, samples = (ours.noiseless if noiseless else ours).sample(backend.state(0), 20_000)
         samples = numpy(samples).reshape(-1, 2, N).astype(float)
-        cov = theirs[1].cov - noiseless * np.diag(numpy(ours._noise)[1])
+        cov = theirs[1].cov - noiseless * np.diag(numpy(ours._nugget)[1])
         scale = np.diag(theirs[1].cov).max()
         np.testing.assert_allclose(samples[:, 1].mean(0), theirs[1].mean, atol=0.04 * scale**0.5)
         np.testing.assert_allclose(np.cov(samples[:, 1].T), cov, atol=0.04 * scale)
@@ -168,3 +168,17 @@ def test_numpy_alone_will_do(rng):
 def test_values_are_never_broadcast(backend, rng, shape, message):
     with pytest.raises(ValueError, match=message):
         gaussian(backend, rng, "diagonal")[0].logpdf(np.zeros(shape))
+
+
+@pytest.mark.parametrize("kind", ["lowrank", "dense"])
+def test_repeated_targets_without_noise_have_no_density(backend, nps, rng, kind):
+    factor, zero = rng.standard_normal((1, 3, 8)), backend.array(np.zeros((1, 3)))
+    factor[0, 2] = factor[0, 0]
+    covariance = factor @ factor.swapaxes(1, 2)
+    make = getattr(nps.MultiOutputNormal, kind)
+    noiseless = make(zero, factor if kind == "lowrank" else covariance, zero + 1, (1, 3)).noiseless
+    for method in (lambda: noiseless.logpdf(zero[None]), noiseless.entropy):
+        with pytest.raises(ValueError, match="repeated targets"):
+            method()
+    distinct = stats.multivariate_normal(cov=covariance[0, :2, :2])
+    close(noiseless.logpdf([[[0, 0, np.nan]]]), [distinct.logpdf([0, 0])])

@@ -9,10 +9,11 @@ from ..inputs.aggregate import Aggregate, Layout
 from ..inputs.masked import Checks, Masked
 from ..ops import Array, State
 from .base import Distribution
+from .deepsensor import AsElements
 
 
 @dataclass(frozen=True, eq=False)
-class AggregateDistribution(Distribution):
+class AggregateDistribution(AsElements, Distribution):
     """A joint distribution whose values are an :class:`Aggregate`.
 
     Attributes:

@@ -150,6 +150,15 @@ class Covariance(ops.Structure, ABC):
         """Adds noise, and computes :meth:`Factorised.penalty`."""
         return self.factorise(noise).penalty(error)
 
+    def is_singular(self, noise: Array) -> Array:
+        """Adds noise, and tells whether some pivot of a factorisation is only rounding error."""
+        factorised, dtype = self.factorise(noise), ops.dtype_of(noise)
+        assert isinstance(factorised, Triangular), "A tall factor is singular by its shape."
+        rounding = 16 * float(np.finfo(dtype).eps)
+        if isinstance(self, LowRank) and dtype != "float64":  # QR rounds before the square.
+            rounding **= 2
+        return ~B.all(B.diag_extract(factorised.lower) ** 2 > rounding * (self.diagonal() + noise))
+
 
 @dataclass(frozen=True, eq=False)
 class LowRank(Covariance):

@@ -14,12 +14,17 @@ from ..inputs.masked import Masked
 from ..ops import Array, State
 from .base import Distribution
 from .covariance import Covariance, Dense, Diagonal, Factorised, LowRank
+from .deepsensor import AsMatrices
 
 LOG_2_PI = math.log(2 * math.pi)
+_SINGULAR = (
+    "Without noise, this prediction has a singular covariance, and so no density: it has too "
+    "low a rank, or repeated targets. Use the prediction itself, or its with_noise(variance)."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MultiOutputNormal(Distribution):
+class MultiOutputNormal(AsMatrices, Distribution):
     r"""The Gaussian :math:`\mathcal{N}(m, K + D)` over all channels and points of a task.
 
     :math:`K` is the covariance of the function: zero, of low rank, or dense. :math:`D`
@@ -28,8 +33,8 @@ class MultiOutputNormal(Distribution):
     """
 
     _mean: Array
-    _var: Covariance | None
-    _noise: Array | None
+    _kernel: Covariance | None
+    _nugget: Array | None
     shape: tuple[int, ...] = field(metadata=ops.STATIC)
 
     @classmethod
@@ -83,52 +88,56 @@ class MultiOutputNormal(Distribution):
 
     @property
     def var(self) -> Array:
-        if self._var is None:
+        if self._kernel is None:
             return self._unflatten(self._noise_or_zero())
-        return self._unflatten(self._var.diagonal() + self._noise_or_zero())
+        return self._unflatten(self._kernel.diagonal() + self._noise_or_zero())
 
     @property
     def covariance(self) -> Array:
         """The whole covariance matrix, noise included, ``(*b, N, N)``."""
         matrix = B.diag_construct(self._noise_or_zero())
-        return matrix if self._var is None else matrix + self._var.dense()
+        return matrix if self._kernel is None else matrix + self._kernel.dense()
 
     @property
     def noiseless(self) -> Self:
         """The distribution of the function, without the noise of observations."""
-        return replace(self, _noise=None)
+        return replace(self, _nugget=None)
 
     def with_noise(self, variance: float) -> Self:
         """Replaces the variance of the noise by a constant."""
         variance = arguments.positive("The variance of the noise", variance)
-        return replace(self, _noise=ops.full(self._mean, self._mean.shape, variance))
+        return replace(self, _nugget=ops.full(self._mean, self._mean.shape, variance))
 
     def _noise_or_zero(self) -> Array:
-        if self._noise is None:
+        if self._nugget is None:
             return ops.full(self._mean, self._mean.shape, 0)
-        return self._noise
+        return self._nugget
 
     def _precise(self) -> Self:
         """Moves to float64, if the device has it and there is a matrix to factorise."""
         dtype = ops.widest_float(self._mean)
         return (
-            self if self._var is None or ops.dtype_of(self._mean) == dtype else self.astype(dtype)
+            self
+            if self._kernel is None or ops.dtype_of(self._mean) == dtype
+            else self.astype(dtype)
         )
 
     def _parts(self) -> tuple[Covariance | None, Array]:
         """Returns the covariance of the function and the noise, if their sum is regular."""
-        var, n = self._var, self._mean.shape[-1]
+        var, n = self._kernel, self._mean.shape[-1]
         singular = var is None or (isinstance(var, LowRank) and var.factor.shape[-1] < n)
-        if self._noise is None and singular:
-            raise ValueError(
-                "Without noise, this prediction has a singular covariance, and so no "
-                "density. Use the prediction itself, or its with_noise(variance)."
-            )
+        if self._nugget is None and singular:
+            raise ValueError(_SINGULAR)
         return var if n > 0 else None, self._noise_or_zero()
 
     def _factorise(self) -> Factorised:
         var, noise = self._parts()
+        self._check_regular(var, noise)
         return var.factorise(noise) if var else Diagonal(noise)
+
+    def _check_regular(self, var: Covariance | None, noise: Array) -> None:
+        if var and self._nugget is None and ops.known(var.is_singular(noise)):
+            raise ValueError(_SINGULAR)
 
     def log_density(self, y: Masked) -> Array:
         precise = self._precise()
@@ -139,6 +148,7 @@ class MultiOutputNormal(Distribution):
             var, noise = var and var.keep(observed), B.where(observed, noise, 1)
             error = B.where(observed, error, 0)
             count = B.sum(ops.match(error, observed), axis=-1)
+        self._check_regular(var, noise)
         penalty = var.penalty(noise, error) if var else Diagonal(noise).penalty(error)
         return ops.match(self._mean, -0.5 * (penalty + LOG_2_PI * count))
 
@@ -146,13 +156,13 @@ class MultiOutputNormal(Distribution):
         sizes = ops.shape(self._mean)
         count = math.prod(shape)
         sample = ops.broadcast_to(self._mean, (count, *sizes))
-        if self._var is not None and sizes[-1] > 0:
-            root = self._var.root()
+        if self._kernel is not None and sizes[-1] > 0:
+            root = self._kernel.root()
             state, weights = ops.randn(root, state, (*sizes[:-1], root.shape[-1], count))
             sample = sample + ops.move_axis(ops.matmul(root, weights), -1, 0)
-        if self._noise is not None:
+        if self._nugget is not None:
             state, noise = ops.randn(self._mean, state, (count, *sizes))
-            noise = B.sqrt(self._noise) * noise
+            noise = B.sqrt(self._nugget) * noise
             sample = sample + noise
         return state, ops.reshape(sample, (*shape, *sizes[:-1], *self.shape))
 
@@ -168,7 +178,7 @@ class MultiOutputNormal(Distribution):
         p, q = (d.astype(ops.widest_float(self._mean)) for d in (self, other))
         own, theirs = p._factorise(), q._factorise()
         trace, size = p._trace(theirs), self._mean.shape[-1]
-        if ops.dtype_of(trace) != "float64" and p._var is not None:
+        if ops.dtype_of(trace) != "float64" and p._kernel is not None:
             # The same number in exact arithmetic. Here its rounding errors cancel those
             # of the trace when the two are close, which is when they would matter.
             size = p._trace(own)
@@ -179,10 +189,10 @@ class MultiOutputNormal(Distribution):
     def _trace(self, other: Factorised) -> Array:
         """Computes the trace of this covariance times the inverse of another."""
         noise = self._noise_or_zero()
-        if isinstance(self._var, Dense) and noise.shape[-1] > 0:
-            return other.quadratic(self._var.factorise(noise).lower)
+        if isinstance(self._kernel, Dense) and noise.shape[-1] > 0:
+            return other.quadratic(self._kernel.factorise(noise).lower)
         trace = B.sum(noise * other.inverse_diagonal(), axis=-1)
-        return trace + other.quadratic(self._var.root()) if self._var else trace
+        return trace + other.quadratic(self._kernel.root()) if self._kernel else trace
 
     def cdf(self, y: Array | float) -> Array:
         """Computes the probability that each value, on its own, is at most ``y``."""
@@ -197,6 +207,6 @@ class MultiOutputNormal(Distribution):
         return self.mean + B.where(sd == 0, 0, ops.normal_quantile(p)) * sd
 
     def __repr__(self) -> str:
-        kind = "diagonal" if self._var is None else type(self._var).__name__.lower()
+        kind = "diagonal" if self._kernel is None else type(self._kernel).__name__.lower()
         batch = ops.shape(self._mean)[:-1]
         return f"<MultiOutputNormal: {kind}, batch={batch}, shape={self.shape}>"

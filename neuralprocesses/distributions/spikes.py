@@ -8,12 +8,13 @@ import lab as B
 from .. import ops
 from ..ops import Array, State
 from . import choice
+from .deepsensor import AsMarginals
 from .independent import Independent
 from .support import Support
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SpikesSlab(Independent):
+class SpikesSlab(AsMarginals, Independent):
     """A mixture of point masses and one continuous distribution.
 
     Only a value that equals a spike exactly is one. There the density is a probability,
