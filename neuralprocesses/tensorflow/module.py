@@ -74,5 +74,5 @@ class Module(Native, tf.Module):
 
 
 def _is_keras(value: Any) -> bool:
-    # Asking `tf.keras` would import Keras for those who do not use it.
-    return hasattr(value, "built") and hasattr(value, "trainable_variables")
+    layer = hasattr(value, "built") and hasattr(value, "trainable_variables")
+    return layer and not isinstance(value, Module)
