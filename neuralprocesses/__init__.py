@@ -7,13 +7,14 @@ belong to none. Use them to write coders and builders that run on all three.
 import importlib
 from types import ModuleType
 
-from . import data, ops
+from . import data, dist, mask, ops
 from .architectures.climate import construct_climate_convgnp_mlp, construct_climate_convgnp_multires
 from .architectures.convgnp import construct_convgnp
 from .architectures.fullconvgnp import construct_fullconvgnp
 from .architectures.gnp import construct_agnp, construct_cnp, construct_gnp
 from .architectures.tnp import construct_tnp
 from .checkpoint.files import load, save
+from .checkpoint.reference import import_reference
 from .coders.attention import Attention, SelfAttention
 from .coders.augment import Augment
 from .coders.chain import Chain, DeterministicLikelihood, Identity
@@ -188,11 +189,14 @@ __all__ = [
     "construct_predefined_gens",
     "construct_tnp",
     "data",
+    "dist",
     "elbo",
     "evaluate",
     "fit",
+    "import_reference",
     "load",
     "loglik",
+    "mask",
     "mask_context",
     "merge_contexts",
     "named_parameters",

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from plum import Dispatcher
 
-from . import ops
+from . import geometry, ops
 from .ops import Array
 
 
@@ -93,6 +93,12 @@ class Module:
     _shown: ClassVar[tuple[str, ...] | None] = None  # For `repr`; by default, all.
     _parts: tuple[str, ...] = ()  # The attributes that hold modules or parameters.
 
+    @property
+    def _geometry(self) -> tuple[str, ...]:
+        """The attributes that must be as in training, though no weight's shape shows them."""
+        return ()
+
+    _left_open: tuple[str, ...] = ()  # Those of them that follow the weights that are loaded.
     _arguments = "{}"  # Those of the constructor as JSON, for saving.
 
     def __init_subclass__(cls) -> None:
@@ -209,6 +215,14 @@ def walk(module: Module, skip: type | tuple[type, ...] = ()) -> list[Module]:
     return modules
 
 
+def named_modules(module: Module, prefix: str = "") -> Iterator[tuple[str, Module]]:
+    """Lists a module and all modules in it, each with the start of its parameters' names."""
+    yield prefix, module
+    for name, part in _named_parts(module):
+        if isinstance(part, Module):
+            yield from named_modules(part, f"{prefix}{name}.")
+
+
 def iterate_parameters(module: Module, buffers: bool = False) -> Iterator[tuple[str, Array]]:
     """Lists the parameters with their paths, a shared one each time that it occurs."""
     for name, part in _named_parts(module):
@@ -234,8 +248,13 @@ def set_parameters(module: Module, values: Mapping[str, Array]) -> None:
 
     Args:
         module: A module of any backend.
-        values: NumPy or native arrays, named as by :func:`named_parameters`.
+        values: NumPy or native arrays, named as by :func:`named_parameters`. Those of a
+            ``state_dict`` also record their boundary and resolution, which are checked.
     """
+    values, changes = dict(values), []
+    for prefix, part in named_modules(module):
+        if part._geometry and (key := prefix + geometry.KEY) in values:
+            changes.append((part, geometry.changes(part, geometry.read(values.pop(key), key))))
     parameters = named_parameters(module, buffers=len(values) > len(named_parameters(module)))
     if parameters.keys() != values.keys():
         raise ValueError(
@@ -249,6 +268,8 @@ def set_parameters(module: Module, values: Mapping[str, Array]) -> None:
                 f"values[{name!r}] has shape {ops.shape(values[name])}, "
                 f"but the parameter has shape {ops.shape(parameter)}."
             )
+    for change in changes:
+        geometry.apply(*change)
     for name, parameter in parameters.items():
         module._assign(name, ops.match(parameter, values[name]))
 

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 import neuralprocesses.tensorflow as nps
 
-from .helpers import build, close, same_prediction, task, weights
+from .helpers import build, close, roughen, same_prediction, task, weights
 
 
 @pytest.mark.parametrize("xla", [False, True])
@@ -62,3 +62,15 @@ def test_the_frameworks_own_seed_decides():
         layer = nps.Linear(1, 2)
         draws.append(nps.MultiOutputNormal.diagonal(layer.bias, np.ones(2), (1, 2)).sample())
     close(*draws, 0)
+
+
+def test_a_model_is_a_keras_model(rng, tmp_path):
+    model, data = build(nps, "convgnp"), task(rng)[:3]
+    outer = keras.layers.Layer()
+    outer.inner = model
+    assert isinstance(model, keras.Model)
+    assert len(outer.trainable_weights) == len(weights(model))
+    model.save_weights(tmp_path / "model")
+    other = roughen(build(nps, "convgnp"), 1)
+    other.load_weights(tmp_path / "model")
+    same_prediction(other(*data), model(*data), tolerance=0)

@@ -9,7 +9,8 @@ from .helpers import KINDS, build, close, gridded, numpy, points, same_predictio
 
 def test_a_model_is_a_module_with_the_same_names():
     model = build(nps, "convgnp")
-    assert list(model.state_dict()) == list(nps.named_parameters(model))
+    weights = [name for name in model.state_dict() if not name.endswith(".geometry")]
+    assert weights == list(nps.named_parameters(model))
     assert not any(module.training for module in model.eval().modules())
 
 

@@ -56,7 +56,7 @@ def construct_gnp(
         num_enc_layers: Number of hidden layers of an encoder.
         enc_same: Share one encoder between the context sets.
         num_dec_layers: Number of hidden layers of the decoder.
-        width: Width of the hidden layers. The decoder has this for each context set.
+        width: Width of the hidden layers. Those that join several context sets have twice this.
         nonlinearity: The name of an :class:`Activation`, a function or a layer.
         likelihood: ``"het"``, ``"lowrank"``, ``"mixture"``, ``"student-t"``, ``"poisson"``,
             ``"bernoulli"``, ``"categorical"``, ``"spikes-beta"`` or ``"bernoulli-gamma"``.
@@ -79,7 +79,8 @@ def construct_gnp(
     width = arguments.count("width", width)
     embedded = arguments.count("dim_embedding", dim_embedding) * len(dim_yc)
     encoder_layers = [width] * arguments.count("num_enc_layers", num_enc_layers, 0)
-    decoder_layers = [width * len(dim_yc)] * arguments.count("num_dec_layers", num_dec_layers, 0)
+    joint_width = width * min(len(dim_yc), 2)
+    decoder_layers = [joint_width] * arguments.count("num_dec_layers", num_dec_layers, 0)
     if enc_same and len(set(dim_yc)) > 1:
         raise ValueError(f"enc_same needs context sets of equal size, but dim_yc is {dim_yc}.")
     style: dict[str, Any] = {"nonlinearity": nonlinearity, "dtype": dtype}
@@ -97,7 +98,8 @@ def construct_gnp(
 
     paths = [InputsCoder(), for_each_set(attend if attention else deep_set)]
     if dim_lv:
-        to_latent = MLP(embedded, latent.blocks * dim_lv, encoder_layers, **style)
+        layers = [joint_width] * len(encoder_layers)
+        to_latent = MLP(embedded, latent.blocks * dim_lv, layers, **style)
         paths.append(Chain(for_each_set(deep_set), Concatenate(), to_latent, latent))
     encoder = Chain(Copy(len(paths)), Parallel(*paths))
     mlp = final_mlp(dim_x + embedded + dim_lv, decoder_layers, head, dims, **style)

@@ -98,6 +98,14 @@ def rebuild(description: Any, dtype: str) -> Module:
     return value(description)
 
 
+def arguments_of(kind: str, item: Any) -> list[dict[str, Any]]:
+    """Lists the arguments of every coder of one class in a description."""
+    if isinstance(item, dict) and item.get("class") == kind:
+        return [item["arguments"]]
+    inside = item.values() if isinstance(item, dict) else item if isinstance(item, list) else ()
+    return [found for part in inside for found in arguments_of(kind, part)]
+
+
 def difference(saved: Any, own: Any, path: str = "model") -> str | None:
     """Says where two descriptions first differ in something that matters, if they do."""
     if isinstance(saved, list) and isinstance(own, list) and len(saved) == len(own):

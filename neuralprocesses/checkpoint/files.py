@@ -1,9 +1,10 @@
 """Saving and loading: one safetensors file, the same on every backend."""
 
+import contextlib
 import functools
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -11,9 +12,10 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from .. import ops
-from ..module import Module, named_parameters, set_parameters, unwrap
-from .architecture import describe, difference, rebuild
+from .. import geometry, ops
+from ..coders.discretisation import Discretisation
+from ..module import Module, named_parameters, set_parameters, unwrap, walk
+from .architecture import arguments_of, describe, difference, rebuild
 
 FORMAT = 1
 KEY = "neuralprocesses"
@@ -115,9 +117,28 @@ def load(path: str | os.PathLike[str], model: Module | None = None) -> Any:
     if model is None:
         raise TypeError("Use the load of neuralprocesses.torch, .tensorflow or .jax.")
     contents = read(path)
-    check_architecture(path, contents, unwrap(model))
-    _fill(path, unwrap(model), contents)
+    with _following_boundary(unwrap(model), contents):
+        check_architecture(path, contents, unwrap(model))
+        _fill(path, unwrap(model), contents)
     return model
+
+
+@contextlib.contextmanager
+def _following_boundary(model: Module, contents: Contents) -> Iterator[None]:
+    """Gives a grid whose boundary was left open that of the file, unless loading fails."""
+    grids = [module for module in walk(model) if isinstance(module, Discretisation)]
+    saved = arguments_of("Discretisation", contents.header.get("architecture"))
+    if len(grids) != 1 or len(saved) != 1:
+        yield
+        return
+    (grid,), (settings,) = grids, saved
+    before = {name: getattr(grid, name) for name in grid._left_open}
+    geometry.apply(grid, {name: settings.get(name) for name in before})
+    try:
+        yield
+    except BaseException:
+        geometry.apply(grid, before)
+        raise
 
 
 def _fill(path: Any, model: Module, contents: Contents) -> None:

@@ -3,6 +3,7 @@
 import neuralprocesses as core
 
 from ..checkpoint.files import native_load
+from ..checkpoint.reference import native_import
 from ..native import native_builder
 from .module import Module
 
@@ -104,10 +105,12 @@ ar_predict = core.ar_predict
 code = core.code
 construct_predefined_gens = core.construct_predefined_gens
 data = core.data
+dist = core.dist
 elbo = core.elbo
 evaluate = core.evaluate
 fit = core.fit
 loglik = core.loglik
+mask = core.mask
 mask_context = core.mask_context
 merge_contexts = core.merge_contexts
 named_parameters = core.named_parameters
@@ -118,4 +121,5 @@ predict = core.predict
 save = core.save
 set_parameters = core.set_parameters
 load = native_load(Model)
+import_reference = native_import(Model)
 __getattr__ = core.__getattr__

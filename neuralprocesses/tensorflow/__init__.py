@@ -1,10 +1,12 @@
-"""Neural processes on TensorFlow. Every coder is a ``tf.Module``."""
+"""Neural processes on TensorFlow. Every coder is a ``tf.Module``, and a model a ``keras.Model``."""
 
 import neuralprocesses as core
 
 from ..checkpoint.files import native_load
+from ..checkpoint.reference import native_import
 from ..native import native_builder
 from .autograph import exempt
+from .keras_model import KerasModel
 from .module import Module
 
 __all__ = core.__all__
@@ -42,7 +44,7 @@ class LowRankGaussianLikelihood(core.LowRankGaussianLikelihood, Module): ...
 class MLP(core.MLP, Module): ...
 class MapDiagonal(core.MapDiagonal, Module): ...
 class MixtureLikelihood(core.MixtureLikelihood, Module): ...
-class Model(core.Model, Module): ...
+class Model(core.Model, KerasModel): ...
 class Parallel(core.Parallel, Module): ...
 class PoissonLikelihood(core.PoissonLikelihood, Module): ...
 class PrependDensityChannel(core.PrependDensityChannel, Module): ...
@@ -105,10 +107,12 @@ ar_predict = core.ar_predict
 code = core.code
 construct_predefined_gens = core.construct_predefined_gens
 data = core.data
+dist = core.dist
 elbo = core.elbo
 evaluate = core.evaluate
 fit = core.fit
 loglik = core.loglik
+mask = core.mask
 mask_context = core.mask_context
 merge_contexts = core.merge_contexts
 named_parameters = core.named_parameters
@@ -119,6 +123,7 @@ predict = core.predict
 save = core.save
 set_parameters = core.set_parameters
 load = native_load(Model)
+import_reference = native_import(Model)
 __getattr__ = core.__getattr__
 
 exempt(*(globals()[name] for name in __all__), *(getattr(ops, name) for name in ops.__all__))

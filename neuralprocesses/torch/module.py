@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 
+from .. import geometry
+from ..checkpoint import reference
 from ..module import Parameter, code
 from ..native import Native
 from ..ops import dtype_name
@@ -61,6 +63,26 @@ class Module(Native, torch.nn.Module):
             yield from part.named_buffers() if buffers else ()
         else:
             yield "", part
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        if (record := geometry.record(self)) is not None:
+            destination[prefix + geometry.KEY] = torch.from_numpy(record)
+
+    def _load_from_state_dict(self, state_dict: Any, prefix: str, *args: Any) -> None:
+        # This is torch's own copy of the dictionary, from which it goes on to load our parts.
+        own = {k.removeprefix(prefix): v for k, v in state_dict.items() if k.startswith(prefix)}
+        if reference.recognise(self, own):
+            for name in own:
+                del state_dict[prefix + name]
+            for name, value in reference.take_in(self, own).items():
+                state_dict[prefix + name] = torch.as_tensor(value)
+        if self._geometry and (key := prefix + geometry.KEY) in state_dict:
+            geometry.apply(self, geometry.changes(self, geometry.read(state_dict.pop(key), key)))
+        elif self._geometry:
+            _metadata, _strict, missing_keys, *_ = args
+            missing_keys.append(key)
+        super()._load_from_state_dict(state_dict, prefix, *args)
 
     def _assign(self, path: str, value: torch.Tensor) -> None:
         with torch.no_grad():
