@@ -4,8 +4,12 @@ BACKEND ?= torch
 TORCH := torch==2.13.0
 COMMA := ,
 PEER := --peer .venv-peer/bin/python
+DEEPSENSOR := deepsensor==0.4.4
+# What DeepSensor needs for both of its backends, and for its tests.
+DEEPSENSOR_NEEDS := $(TORCH) $(DEEPSENSOR) "tensorflow-probability[tf]" netCDF4 parameterized pytest
 
 .PHONY: test lint format demo benchmark convergence scale survey
+.PHONY: agreement deepsensor deepsensor-peer era5
 
 test: lint
 	.venv/bin/pytest -q -n auto --maxprocesses 4
@@ -38,6 +42,32 @@ scale: .venv/ready
 survey: .venv/ready .venv-peer/ready
 	.venv/bin/python benchmarks/survey.py $(PEER) $(ARGS)
 
+agreement: .venv/ready .venv-peer/ready
+	.venv/bin/python benchmarks/agreement.py .venv-peer/bin/python $(ARGS)
+
+# Runs DeepSensor's own tests in an environment, but not those that download data.
+define deepsensor_tests
+	cd build/deepsensor && PYTHONPATH=../../tests/client ../../$(1)/bin/pytest -q tests \
+		-p deepsensor_plugin --backend $(BACKEND) --ignore tests/test_sources.py \
+		-c /dev/null --rootdir . --confcutdir . --disable-warnings $(ARGS)
+endef
+
+deepsensor: .venv-deepsensor/ready .venv-deepsensor-peer/ready build/deepsensor/ready
+	$(call deepsensor_tests,.venv-deepsensor)
+	PYTHONPATH=tests/client .venv-deepsensor/bin/pytest -q tests/client/test_deepsensor.py \
+		-p deepsensor_plugin --backend $(BACKEND) --peer .venv-deepsensor-peer/bin/python
+
+deepsensor-peer: .venv-deepsensor-peer/ready build/deepsensor/ready
+	$(call deepsensor_tests,.venv-deepsensor-peer)
+
+era5: .venv-deepsensor/ready .venv-deepsensor-peer/ready
+	.venv-deepsensor/bin/python benchmarks/era5.py .venv-deepsensor-peer/bin/python $(DATA) $(ARGS)
+
+build/deepsensor/ready: | .venv-deepsensor/ready
+	.venv-deepsensor/bin/pip download --quiet --no-deps --no-binary deepsensor $(DEEPSENSOR) -d $(@D)
+	tar -xzf $(@D)/deepsensor-*.tar.gz -C $(@D) --strip-components 1 $(subst ==,-,$(DEEPSENSOR))/tests
+	touch $@
+
 # Makes the environment of the target, and installs the arguments in it.
 define environment
 	$(PYTHON) -m venv $(@D)
@@ -59,3 +89,9 @@ endef
 
 .venv-torch/ready .venv-jax/ready .venv-tensorflow/ready: .venv-%/ready: pyproject.toml
 	$(call environment,$(if $(filter torch,$*),$(TORCH)) --editable ".[$*$(COMMA)experiments]")
+
+.venv-deepsensor/ready: pyproject.toml
+	$(call environment,$(DEEPSENSOR_NEEDS) --editable .)
+
+.venv-deepsensor-peer/ready:
+	$(call environment,$(DEEPSENSOR_NEEDS) neuralprocesses==0.2.7)
