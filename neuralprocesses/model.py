@@ -11,6 +11,7 @@ from .coders.discretisation import Discretisation
 from .coders.functional import FunctionalCoder
 from .coders.lattice import Lattice
 from .coders.setconv import SetConv
+from .coders.transform import is_bounded
 from .distributions.aggregate import AggregateDistribution
 from .distributions.base import Distribution
 from .distributions.latent import draw_latents, latents
@@ -180,4 +181,5 @@ class Model(Module):
         like = self._default_array() if like is None else like
         call.masked_extent = any(isinstance(c, Discretisation) and c.centred for c in coders)
         contexts, xt = split_data(data, "xt")
-        return read_task(like, dims, contexts, xt, yt, call, scales)
+        bounded = yt is not None and is_bounded(coders)
+        return read_task(like, dims, contexts, xt, yt, call, scales, bounded)

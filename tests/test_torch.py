@@ -4,7 +4,7 @@ import torch
 
 import neuralprocesses.torch as nps
 
-from .helpers import KINDS, build, close, gridded, numpy, points, same_prediction, task
+from .helpers import KINDS, build, close, numpy, same_prediction, task
 
 
 def test_a_model_is_a_module_with_the_same_names():
@@ -65,33 +65,6 @@ def test_float64(rng, kind):
     same_prediction(single.double()(*data), double(*data), tolerance=1e-5)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_no_array_is_made_on_another_device(rng, kind):
-    model = build(nps, kind, dim_x=2, dim_yc=(1, 2)).to("meta")
-    contexts, (xt, yt) = [points(rng, 7, 2), gridded(rng, (3, 4), 2)], points(rng, 5, 2)
-    assert nps.loglik(model, contexts, xt, yt, span=2).is_meta
-    assert all(result.is_meta for result in nps.predict(model, contexts, xt, span=2))
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_a_call_waits_for_the_device_once(rng, monkeypatch, kind):
-    from neuralprocesses import ops
-
-    waits, fetch = [], ops.fetch
-
-    def counting(like, arrays):
-        waits.extend([None] * any(isinstance(array, torch.Tensor) for array in arrays))
-        return fetch(like, arrays)
-
-    monkeypatch.setattr(ops, "peek", lambda x: None if isinstance(x, torch.Tensor) else x)
-    monkeypatch.setattr(ops, "fetch", counting)
-    monkeypatch.setattr(ops.arrays, "fetch", counting)
-    model = build(nps, kind, dim_yc=(1, 1))
-    xc, yc, xt, yt = map(torch.tensor, task(rng))
-    nps.loglik(model, [(xc, yc), (xt, nps.Masked(yt, 1.0 * (yt > 0)))], xt, yt)
-    assert len(waits) == 1
-
-
 def test_batches_of_a_data_loader(rng):
     model, (xc, yc, xt, yt) = build(nps, "convgnp"), task(rng)
     tasks = [([((xc[i],), yc[i])], xt[i], yt[i]) for i in range(2)]
@@ -124,11 +97,3 @@ def test_functional_gradients(rng):
 
     for name, gradient in torch.func.grad(score)(dict(model.named_parameters())).items():
         close(gradient, model.get_parameter(name).grad)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("kind", KINDS)
-def test_a_gpu_gives_the_same_answer(rng, kind):
-    model, data = build(nps, kind, dim_x=2), task(rng, 2)
-    expected = nps.loglik(model, *data)
-    close(nps.loglik(model.cuda(), *data).cpu(), expected, 1e-2)

@@ -90,6 +90,16 @@ class Lattice(ops.Structure):
     def __repr__(self) -> str:
         return f"<Lattice: cells={self.window.box.shape}, points_per_unit={self.density}>"
 
+    @property
+    def extent(self) -> Extent | None:
+        """The ends of the window in units of the inputs, unless the origin is being traced."""
+        if not all_known(self.origin):
+            return None
+        start, stop = self.window.box
+        return Extent(
+            (self.origin + start) / self.density, (self.origin + stop - 1) / self.density, "float64"
+        )
+
     def with_window(self, window: Window) -> "Lattice":
         """Returns another window on the same lattice."""
         return replace(self, window=window, wanted=None, context=None)

@@ -10,6 +10,7 @@ from ..distributions.normal import MultiOutputNormal
 from ..distributions.transformed import Transformed
 from ..inputs import arguments
 from ..module import Module, code
+from .likelihoods import GaussianLikelihood, Likelihood
 
 _NAMED: dict[str, Bijection] = {
     "positive": Exp(),
@@ -66,6 +67,12 @@ class Transform(Module):
     def bounded(cls, lower: float, upper: float) -> Self:
         """Makes ``lower + (upper - lower) * sigmoid(x)``."""
         return cls((lower, upper))
+
+
+def is_bounded(coders: list[Module]) -> bool:
+    """Tells whether some real values may be impossible under what these coders predict."""
+    ends = [c for c in coders if isinstance(c, Likelihood | Transform)]
+    return not ends or not all(isinstance(c, GaussianLikelihood) for c in ends)
 
 
 @code.dispatch

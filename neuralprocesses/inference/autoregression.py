@@ -6,14 +6,15 @@ from typing import Any
 import lab as B
 
 from .. import ops
+from ..coders.transform import is_bounded
 from ..distributions.latent import draw_latents, latents, substitute
 from ..inputs import arguments
 from ..inputs.layout import point_shape
-from ..inputs.masked import Checks, Masked
+from ..inputs.masked import Masked
 from ..inputs.task import Task
 from ..model import Model
 from ..ops import Array, State
-from .common import decode, mixture_moments, per_target, run, scorer
+from .common import check_support, decode, mixture_moments, per_target, run, scorer
 from .loglik import log_marginal
 from .observe import all_outputs, count_outputs, output_slices, own_outputs
 from .rollout import ORDERS, Block, Rollout
@@ -125,7 +126,8 @@ def ar_loglik(
         outputs = count_outputs(model, task)
         output_slices(task, outputs)
         values = all_outputs(task, outputs)
-        _check_support(model, task)
+        if is_bounded(model.coders()):
+            _check_support(model, task)
 
         def step(state: Any, block: Block, total: Array) -> Any:
             own = replace(block.task, yt=Masked(block.take(values.y), block.wanted))
@@ -149,9 +151,7 @@ def _check_support(model: Model, task: Task) -> None:
     """Checks the target values before the loop, which is compiled and cannot."""
     xz, z = model.encode(task)
     means = substitute(z, (latent.mean for latent in latents(z)))
-    checks = Checks()
-    decode(model, task, xz, means).check_support(task.yt, "yt", checks)
-    checks.run(task.like)
+    check_support(decode(model, task, xz, means), task)
 
 
 def _check(order: str, block_size: int, num_samples: int) -> None:

@@ -89,12 +89,19 @@ def scorer(task: Task, fix_noise: Any = None, dtype_lik: Any = None) -> Callable
             )
         prediction = prediction.astype(dtype)
         prediction = prediction if noise is None else prediction.with_noise(noise)
-        values, checks = Masked(ops.cast(task.yt.y, dtype), task.yt.mask), Checks()
-        prediction.check_support(values, "yt", checks)
-        checks.run(task.like)
+        values = Masked(ops.cast(task.yt.y, dtype), task.yt.mask)
+        check_support(prediction, task)
         return prediction.log_density(values)
 
     return score
+
+
+def check_support(prediction: Any, task: Task) -> None:
+    """Checks the target values, on the host if the call has brought them there."""
+    values, checks = task.call.values.get(id(task.yt), (task.yt,))[0], Checks()
+    wide = ops.cast(values.y, ops.widest_float(values.y))
+    prediction.check_support(Masked(wide, values.mask), "yt", checks)
+    checks.run(task.like)
 
 
 def per_target(total: Array, model: Model, task: Task) -> Array:

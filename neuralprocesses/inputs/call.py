@@ -53,7 +53,7 @@ class Call:
         encoding: The encoder's result, if it is known already.
         masked_extent: Whether the extent of a set includes its masked points, where finite.
         extents: Extents of sets. This and ``values`` are keyed on identity.
-        values: Small arrays, in NumPy.
+        values: Small arrays, and perhaps the target values, in NumPy.
     """
 
     aux_t: Array = None
@@ -71,7 +71,7 @@ class Call:
     encoding: Any = None
     masked_extent: bool = False
     extents: dict[tuple[int, int], tuple[Extent, Any]] = field(default_factory=dict)
-    values: dict[int, tuple[np.ndarray | None, Array]] = field(default_factory=dict)
+    values: dict[int, tuple[Any, Any]] = field(default_factory=dict)
 
     def total(self, term: Any, add: Callable[[Any, Any], Any] = operator.add) -> Any:
         """Continues a sum over the context, if the encoder gets only its new points."""
@@ -117,6 +117,8 @@ class Call:
 
     def extent(self, x: Inputs, z: Any = None) -> Extent:
         """Returns the extent of a context set, or of targets if ``z`` is ``None``."""
+        if own := getattr(x, "extent", None):  # A lattice may know without asking the device.
+            return own
         if (id(x), id(z)) not in self.extents:
             masks = None
             if isinstance(z, Masked):

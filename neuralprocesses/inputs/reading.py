@@ -120,6 +120,7 @@ def read_task(
     yt: Any,
     call: Call,
     prefetch: Sequence[Array] = (),
+    bounded: bool = False,
 ) -> Task:
     """Converts and checks the data of a call, waiting for the device once.
 
@@ -131,6 +132,7 @@ def read_task(
         yt: Target values or ``None``.
         call: The call. Its ``aux_t`` is converted, and it learns the extents of the sets.
         prefetch: Small arrays whose values the coders will ask ``call`` for.
+        bounded: Fetch ``yt`` too, as it will be checked against the support of the prediction.
     """
     if not contexts or (dims.yc is not None and len(contexts) != len(dims.yc)):
         raise ValueError(
@@ -178,7 +180,10 @@ def read_task(
         call.aux_t = ops.broadcast_to(aux, (*batch, *aux.shape[channel_axis(targets.x) :]))
 
     summaries = [s.summarise(batch, call.masked_extent) for s in (*sets, targets)]
-    values = iter(checks.run(like, *prefetch, *(a for s in summaries for a in s)))
+    remote = ops.list_arrays(targets.values) if bounded else []
+    remote = remote if remote and ops.peek(remote[0]) is None else []
+    values = iter(checks.run(like, *remote, *prefetch, *(a for s in summaries for a in s)))
+    fetched = [next(values) for _ in remote]
     call.values.update({id(array): (next(values), array) for array in prefetch})
     for s, summary in zip((*sets, targets), summaries, strict=True):
         s.settle(*(next(values) for _ in summary))
@@ -195,6 +200,8 @@ def read_task(
     if targets.values:
         yt = targets.encoding(like, batch)
         yt = yt if isinstance(yt, Masked) else Masked(yt, None)
+        if fetched and all(array is not None for array in fetched):
+            call.values[id(yt)] = Masked(*[*fetched, None][:2]), yt
     return Task(pairs, None if whole_set else targets.x, yt, call, like, batch)
 
 

@@ -117,7 +117,7 @@ def _scan_chunks(
 ) -> tuple[Any, Array]:
     # A Python loop would be compiled once for each chunk. Equal ones leave few points over.
     batch, n = first.shape[:2]
-    count = -(-n // size)
+    count = -(-n // (size if jax.default_backend() == "cpu" else size * ops.ACCELERATED))
     if count <= 1:
         return f(carry, first, *rest)
     size, arrays = n // count, (first, *rest)

@@ -163,10 +163,11 @@ class UNet(GridModule):
                 sources = field.patches
             elif i == sparse > 0:
                 field = level(field.crop(_padded(field.window, layer.stencils, box)), box)
-            elif i == 0 < len(levels) - 1 and field.window.period == 1:
-                # The input has few channels. Padding it costs less than padding the output.
-                window = plan(layer.stencils, field.window, box)
-                window = _padded(window, levels[1][0].stencils, boxes[-1])
+            elif i == 0 < len(levels) - 1 and (
+                window := _widened(
+                    self._backwards[-1], layer.stencils, field.window, box, boxes[-1]
+                )
+            ):
                 inputs = field.crop(Window(reads(layer.stencils, window.box)))
                 field = Field(level(inputs, window.box).z, window)
             else:
@@ -210,6 +211,20 @@ def _padded(window: Window, stencils: tuple[Stencil, ...], wanted: Box) -> Windo
     return window._replace(
         box=window.box.union(reads(stencils, plan(stencils, window, wanted).box))
     )
+
+
+@functools.lru_cache(maxsize=1024)
+def _widened(
+    second: tuple[Stencil, ...], first: tuple[Stencil, ...], window: Window, *wanted: Box
+) -> Window | None:
+    """Returns all that the second layer reads of the first, if that is little more than varies.
+
+    The first layer has few input channels, so padding those costs less than padding its output.
+    """
+    own = plan(first, window, wanted[0])
+    wide = _padded(own, second, wanted[1])
+    little = math.prod(wide.box.shape) < 1.3 * math.prod(own.box.shape)
+    return wide if window.period == 1 and little else None
 
 
 def _level(layer: Any, activation: Any, field: Field, box: Box) -> Field:

@@ -19,7 +19,7 @@ from .arrays import (
     to_numpy,
     transpose,
 )
-from .chunks import loop_over_chunks
+from .chunks import ACCELERATED, loop_over_chunks
 from .heap import keep_heap
 from .phases import conv_by_phase, conv_transpose_by_phase
 from .precision import matrix_dtype, mixed, precision
@@ -90,6 +90,7 @@ from .structures import STATIC, Structure, join_arrays, list_arrays, map_arrays,
 from .winograd import conv_by_winograd
 
 __all__ = [
+    "ACCELERATED",
     "STATIC",
     "Array",
     "Cells",

@@ -6,6 +6,9 @@ from typing import Any
 from .arrays import concat
 from .primitives import Array, implement, scan_chunks
 
+ACCELERATED = 32
+"""How many times larger chunks are on a GPU, which small ones would leave idle."""
+
 
 def loop_over_chunks(
     first: Array, rest: Sequence[Array], size: int, f: Callable[..., Any], carry: Any

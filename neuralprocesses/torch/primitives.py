@@ -81,13 +81,17 @@ def _stamp(parameter: Tensor) -> Any:
 def _fetch(like: Tensor, arrays: Sequence[Tensor]) -> list[np.ndarray | None]:
     if not arrays or not _is_concrete(*arrays):
         return [None] * len(arrays)
-    if not like.is_cpu:
+    if not all(a.is_cpu for a in arrays):
         dtype = _widest_float(like)
         joined = torch.cat([_convert(like, a.detach(), dtype).flatten() for a in arrays])
         parts = joined.cpu().split([a.numel() for a in arrays])
         arrays = [p.view(a.shape).to(a.dtype) for p, a in zip(parts, arrays, strict=True)]
     # Unlike `numpy`, `tolist` also works inside `torch.func.grad`.
-    return [np.reshape(a.tolist(), a.shape) for a in arrays]
+    views = (_peek(a) if a.numel() > 256 else None for a in arrays)
+    return [
+        np.reshape(a.tolist(), a.shape) if v is None else v
+        for a, v in zip(arrays, views, strict=True)
+    ]
 
 
 @implements(ops.peek)
@@ -135,7 +139,7 @@ def _sum_over(count: Tensor, term: Callable[..., Tensor], *args: Tensor) -> Any:
 
 @implements(ops.scan_chunks)
 def _scan_chunks(first: Tensor, rest: Sequence[Tensor], size: int, f: Any, carry: Any) -> Any:
-    n, whole = first.shape[1], None
+    n, whole, size = first.shape[1], None, size if first.is_cpu else size * ops.ACCELERATED
     if n <= size or torch.is_grad_enabled() or torch._C._are_functorch_transforms_active():
         return ops.loop_over_chunks(first, rest, size, f, carry)
     # Written in place, the results take half the memory.

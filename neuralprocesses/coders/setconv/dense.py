@@ -32,7 +32,9 @@ def to_grid(axes: Sequence[Axis], z: Array) -> Array:
     def add(total: Array, axes: Sequence[Axis], values: Array) -> Array:
         for axis in axes[:0:-1]:
             values = outer(axis.weights(), values)
-        return total + ops.reshape(ops.transpose(axes[0].weights()) @ values, total.shape)
+        return total + ops.reshape(
+            ops.matmul(ops.transpose(axes[0].weights()), values), total.shape
+        )
 
     batch, _, width = z.shape
     zero = ops.full(z, (batch, *(axis.size for axis in axes), width), 0)
@@ -44,7 +46,7 @@ def from_grid(axes: Sequence[Axis], z: Array) -> Array:
     table = ops.flatten(z, 2)
 
     def read(axes: Sequence[Axis]) -> Array:
-        values = axes[0].weights() @ table
+        values = ops.matmul(axes[0].weights(), table)
         for i, axis in enumerate(axes[1:], 3):
             values = ops.reshape(values, (*values.shape[:2], axis.size, math.prod(z.shape[i:])))
             values = B.sum(axis.weights()[..., None] * values, axis=2)
@@ -57,6 +59,6 @@ def between_points(axes: Sequence[Axis], z: Array) -> Array:
     """Sums the weighted values of the nodes, taken as scattered points, at each point."""
 
     def read(axes: Sequence[Axis]) -> Array:
-        return functools.reduce(operator.mul, (axis.weights() for axis in axes)) @ z
+        return ops.matmul(functools.reduce(operator.mul, (axis.weights() for axis in axes)), z)
 
     return at_points(read, axes, axes[0].size)

@@ -131,7 +131,7 @@ def from_grid(block: Any, axes: Sequence[Axis], z: Array) -> Array:
         index, weights, within = _rows(axes, unfolded, block)
         values = ops.gather_sum(table, index, weights)
         if unfolded:
-            values = within[:, None] @ ops.reshape(values, (*within.shape, width))
+            values = ops.matmul(within[:, None], ops.reshape(values, (*within.shape, width)))
         return ops.reshape(values, (batch, axes[0].points.shape[1], width))
 
     return at_points(read, axes, math.prod(widths) * max(width / 32, 1))
