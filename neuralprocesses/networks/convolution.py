@@ -6,6 +6,7 @@ are equal, but no intermediate array at the fine resolution is ever computed.
 """
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -32,10 +33,18 @@ def _filter(resample: str, stride: int) -> np.ndarray:
 
 @functools.cache
 def _smearing(resample: str, stride: int, kernel: int, dim: int) -> np.ndarray:
-    """Returns the matrix that maps a flat kernel to the flat smeared kernel."""
-    taps = np.eye(kernel)[::-1] if resample in UPSAMPLING else np.eye(kernel)
-    matrix = np.stack([np.convolve(tap, _filter(resample, stride)) for tap in taps])
-    return functools.reduce(np.kron, [matrix] * dim)
+    """Returns the matrix ``(phases, *taps, kernel ** dim)`` that smears a flat kernel.
+
+    A resizing layer gets a kernel for each phase of its output. A pooling layer has one phase.
+    """
+    up = resample in UPSAMPLING
+    taps = np.eye(kernel)[::-1] if up else np.eye(kernel)
+    line = np.stack([np.convolve(tap, _filter(resample, stride)) for tap in taps], axis=-1)
+    if up:
+        line = np.pad(line, [(0, -len(line) % stride), (0, 0)]).reshape(-1, stride, kernel)
+    line = line[::-1].swapaxes(0, 1) if up else line[None]
+    matrix = functools.reduce(np.kron, [line] * dim)
+    return matrix.reshape(len(matrix), *[line.shape[1]] * dim, -1)
 
 
 def _stencil(resample: str, stride: int, kernel: int) -> Stencil:
@@ -55,13 +64,14 @@ def _geometry(stencil: Stencil, box: Box) -> tuple[Box, ops.Cells]:
 
 
 def _convolve(
-    field: Field, window: Window, stencil: Stencil, weight: Array, bias: Array, groups: int
+    field: Field, window: Window, stencil: Stencil, up: Any, weight: Array, bias: Array, groups: int
 ) -> Field:
+    """Runs an ordinary convolution, or ``up`` if the stencil raises the resolution."""
     source, cells = _geometry(stencil, window.box)
     z = field.take(source)
     if stencil.up == 1:
         return Field(ops.mixed(ops.conv, z, weight, bias, stencil.down, groups), window)
-    return Field(ops.mixed(ops.conv_transpose, z, weight, bias, stencil.up, groups, cells), window)
+    return Field(ops.mixed(up, z, weight, bias, stencil.up, groups, cells), window)
 
 
 def _resample(field: Field, window: Window, resample: str, stride: int) -> Field:
@@ -73,7 +83,8 @@ def _resample(field: Field, window: Window, resample: str, stride: int) -> Field
     taps = functools.reduce(np.multiply.outer, [_filter(resample, stride)] * dim)
     weight = ops.match(field.z, np.broadcast_to(taps, (width, 1, *taps.shape)))
     bias = ops.full(weight, (width,), 0)
-    return _convolve(field, window, _stencil(resample, stride, 1), weight, bias, width)
+    stencil = _stencil(resample, stride, 1)
+    return _convolve(field, window, stencil, ops.conv_transpose, weight, bias, width)
 
 
 class Resample(GridModule):
@@ -148,13 +159,15 @@ class Convolution(GridModule):
             field = _resample(field, fine, self.resample, self.stride)
         elif self.resample not in ("strided", "transposed"):
             weight = self._smear(weight)
-        return _convolve(field, window, stencil, weight, self.bias, self.groups)
+        up = ops.conv_transpose if self.resample == "transposed" else ops.conv_phases
+        return _convolve(field, window, stencil, up, weight, self.bias, self.groups)
 
     def _smear(self, weight: Array) -> Array:
         matrix = _smearing(self.resample, self.stride, self.kernel, self.dim)
-        width = self.kernel + len(_filter(self.resample, self.stride)) - 1
-        flat = ops.reshape(weight, (weight.shape[0] * weight.shape[1], len(matrix)))
-        flat = ops.matmul(flat, ops.match(weight, matrix))
-        weight = ops.reshape(flat, (*weight.shape[:2], *(width,) * self.dim))
-        transposed = self.resample in UPSAMPLING and self.groups == 1
-        return ops.move_axis(weight, 0, 1) if transposed else weight
+        (phases, *taps, _), (rows, columns) = matrix.shape, weight.shape[:2]
+        flat = ops.transpose(ops.reshape(weight, (rows * columns, matrix.shape[-1])))
+        flat = ops.matmul(ops.match(weight, ops.flatten(matrix, 0, -1)), flat)
+        # The input channels stay last in memory, where copying is quick and kernels want them.
+        flat = ops.reshape(flat, (phases, math.prod(taps), rows, columns))
+        flat = ops.move_axis(flat, 2, 1 if self.groups == 1 else 0)
+        return ops.move_axis(ops.reshape(flat, (phases * rows, *taps, columns)), -1, 1)

@@ -21,7 +21,7 @@ from .arrays import (
 )
 from .chunks import ACCELERATED, loop_over_chunks
 from .heap import keep_heap
-from .phases import conv_by_phase, conv_transpose_by_phase
+from .phases import conv_by_phase, conv_phases, conv_transpose_by_phase
 from .precision import matrix_dtype, mixed, precision
 from .primitives import (
     Array,
@@ -111,6 +111,7 @@ __all__ = [
     "conv",
     "conv_by_phase",
     "conv_by_winograd",
+    "conv_phases",
     "conv_transpose",
     "conv_transpose_by_phase",
     "convert",

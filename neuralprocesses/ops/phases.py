@@ -2,7 +2,7 @@
 
 import lab as B
 
-from .arrays import move_axis, reshape, shape
+from .arrays import flatten, move_axis, reshape, shape
 from .primitives import Array, Cells, conv, crop, flip, pad
 
 
@@ -48,9 +48,16 @@ def conv_transpose_by_phase(
     order = (*phase_axes, 1, 0) if groups == 1 else (0, *phase_axes, 1)
     weight = B.transpose(weight, perm=(*order, *tap_axes))
     weight = reshape(weight, (phases * width, channels // groups, *(taps,) * dim))
-    bias = B.stack(*[bias] * phases, axis=0 if groups == 1 else 1)
+    return conv_phases(x, weight, bias, stride, groups, cells)
 
-    z = conv(x, weight, reshape(bias, (phases * width,)), 1, groups)
+
+def conv_phases(
+    x: Array, weight: Array, bias: Array, stride: int, groups: int, cells: Cells
+) -> Array:
+    """Does the rest of :func:`conv_transpose_by_phase`, given the kernel of each phase."""
+    dim, taps, width = len(cells), weight.shape[-1], bias.shape[0]
+    bias = B.stack(*[bias] * stride**dim, axis=0 if groups == 1 else 1)
+    z = conv(x, weight, flatten(bias, 0), 1, groups)
 
     batch, *blocks, _ = shape(z)
     if groups == 1:
