@@ -164,10 +164,9 @@ class UNet(GridModule):
             elif i == sparse > 0:
                 field = level(field.crop(_padded(field.window, layer.stencils, box)), box)
             elif i == 0 < len(levels) - 1 and (
-                window := _widened(
-                    self._backwards[-1], layer.stencils, field.window, box, boxes[-1]
-                )
+                wide := _widened(self._backwards[-1], layer.stencils, field.window, box, boxes[-1])
             ):
+                window, boxes[-1] = wide
                 inputs = field.crop(Window(reads(layer.stencils, window.box)))
                 field = Field(level(inputs, window.box).z, window)
             else:
@@ -216,15 +215,16 @@ def _padded(window: Window, stencils: tuple[Stencil, ...], wanted: Box) -> Windo
 @functools.lru_cache(maxsize=1024)
 def _widened(
     second: tuple[Stencil, ...], first: tuple[Stencil, ...], window: Window, *wanted: Box
-) -> Window | None:
+) -> tuple[Window, Box] | None:
     """Returns all that the second layer reads of the first, if that is little more than varies.
 
-    The first layer has few input channels, so padding those costs less than padding its output.
+    Also returns the cells that the second has to compute. The first layer has few input channels,
+    so padding those costs less than padding its output.
     """
     own = plan(first, window, wanted[0])
     wide = _padded(own, second, wanted[1])
     little = math.prod(wide.box.shape) < 1.3 * math.prod(own.box.shape)
-    return wide if window.period == 1 and little else None
+    return (wide, plan(second, own, wanted[1]).box) if window.period == 1 and little else None
 
 
 def _level(layer: Any, activation: Any, field: Field, box: Box) -> Field:

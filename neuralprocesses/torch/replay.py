@@ -4,6 +4,7 @@ A step of autoregression is a few hundred small operations, and deciding on them
 than running them. ``torch.compile`` would take far longer than the whole loop.
 """
 
+import weakref
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
@@ -11,7 +12,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
-from torch.utils.weak import WeakIdKeyDictionary
 
 from .. import ops
 
@@ -48,7 +48,8 @@ class Recorder(TorchFunctionMode):
 
     def __init__(self, inputs: Sequence[Tensor]) -> None:
         super().__init__()
-        self.slots, self.size, self.faithful = WeakIdKeyDictionary(), 0, True
+        self.size, self.faithful = 0, True
+        self.slots: dict[int, tuple[weakref.ref[Tensor], Slot]] = {}
         self.steps: list[Step] = []
         self._allot(tuple(inputs))
 
@@ -57,14 +58,19 @@ class Recorder(TorchFunctionMode):
             return tuple(map(self._allot, result))
         self.size += 1
         if isinstance(result, Tensor):
-            self.slots[result] = Slot(self.size - 1)
+            self.slots[id(result)] = weakref.ref(result), Slot(self.size - 1)
         elif result is not None:  # Python has seen a value, and may act on it.
             self.faithful = False
         return self.size - 1
 
+    def slot(self, tensor: Tensor) -> Slot | None:
+        """Returns the slot of a tensor that varies."""
+        entry = self.slots.get(id(tensor))
+        return entry[1] if entry and entry[0]() is tensor else None
+
     def mark(self, value: Any, found: list[Slot]) -> Any:
         """Puts slots in the place of the tensors that vary, and lists them."""
-        if isinstance(value, Tensor) and (slot := self.slots.get(value)) is not None:
+        if isinstance(value, Tensor) and (slot := self.slot(value)) is not None:
             found.append(slot)
             return slot
         if type(value) in (tuple, list):
@@ -123,7 +129,7 @@ def _sizes_by_value(name: str, args: Sequence[Any]) -> bool:
 
 def varies(array: Tensor) -> bool:
     """Tells whether a tensor will be another in the next step of a loop that is being recorded."""
-    return (recorder := _recorder.get()) is not None and array in recorder.slots
+    return (recorder := _recorder.get()) is not None and recorder.slot(array) is not None
 
 
 def forbid_replay() -> None:
