@@ -6,6 +6,7 @@ import pytest
 
 from neuralprocesses import Masked
 from neuralprocesses.coders import chunks, readout
+from neuralprocesses.distributions import normal
 from neuralprocesses.networks import cost
 from neuralprocesses.networks.patches import Split
 
@@ -192,6 +193,18 @@ def test_chunks_of_points_equal_the_whole(backend, nps, rng, monkeypatch, kind, 
     expected = reference(xc, yc, xt)
     monkeypatch.setattr(chunks, "POINTS", 1)
     close(backend.compile(lambda *data: model(*data).var)(xc, yc, xt), expected.var)
+
+
+def test_chunks_of_a_sample_are_joint(backend, rng, monkeypatch):
+    mean, factor = rng.standard_normal((2, 50)), rng.standard_normal((2, 50, 3))
+    arrays = map(backend.array, (mean, factor, np.full((2, 50), 0.01)))
+    prediction = backend.nps.MultiOutputNormal.lowrank(*arrays, (1, 50))
+    _, whole = prediction.noiseless.sample(backend.state(0), 200)
+    monkeypatch.setattr(normal, "DRAWS", 8000)
+    close(prediction.noiseless.sample(backend.state(0), 200)[1], whole)
+    noise = numpy(prediction.sample(backend.state(0), 200)[1] - whole)
+    assert noise.std() == pytest.approx(0.1, rel=0.03)
+    assert abs(np.mean(noise[..., :20] * noise[..., 20:40])) < 1e-3
 
 
 def test_a_large_prediction_keeps_no_graph_unless_asked(rng):

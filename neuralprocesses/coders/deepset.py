@@ -14,7 +14,7 @@ from ..inputs.masked import Masked, complete_points
 from ..inputs.sets import dimension
 from ..module import Module, as_module, code
 from ..ops import Array
-from .chunks import chunk_size, scan_points
+from .chunks import chunk_size
 from .lattice import Lattice
 from .rules import STRUCTURAL, leaves, with_one_batch_axis
 
@@ -73,7 +73,7 @@ def _code_deep_set(coder: DeepSet, xz: Any, z: Any, x: Any) -> Any:
     call, largest = current_call(), coder.agg == "max"
     nothing, add = (-math.inf, B.maximum) if largest else (0, operator.add)
 
-    def reduce(points: Array, mask: Array) -> Array:
+    def reduce(points: Array, mask: Array = None) -> Array:
         embedded = with_one_batch_axis(coder.phi, None, points)
         embedded = embedded if mask is None else B.where(mask, embedded, nothing)
         if embedded.shape[-1] == 0:
@@ -81,9 +81,12 @@ def _code_deep_set(coder: DeepSet, xz: Any, z: Any, x: Any) -> Any:
         return (B.max if largest else B.sum)(embedded, axis=-1, squeeze=False)
 
     if coder.phi.pointwise and points.shape[-1] > chunk_size(points):
-        empty = reduce(points[..., :0], None)
-        total, _ = scan_points(
-            lambda sum, *own: (add(sum, reduce(*own)), None), empty, points, mask
+        total, _ = ops.scan_points(
+            points,
+            [] if mask is None else [mask],
+            chunk_size(points),
+            lambda total, *chunk: (add(total, reduce(*chunk)), None),
+            reduce(points[..., :0]),
         )
     else:
         total = reduce(points, mask)

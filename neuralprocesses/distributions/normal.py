@@ -17,6 +17,8 @@ from .covariance import Covariance, Dense, Diagonal, Factorised, LowRank
 from .deepsensor import AsMatrices
 
 LOG_2_PI = math.log(2 * math.pi)
+DRAWS = 2**22
+"""The number of values that are sampled at a time, to bound the intermediate arrays."""
 _SINGULAR = (
     "Without noise, this prediction has a singular covariance, and so no density: it has too "
     "low a rank, or repeated targets. Use the prediction itself, or its with_noise(variance)."
@@ -153,18 +155,24 @@ class MultiOutputNormal(AsMatrices, Distribution):
         return ops.match(self._mean, -0.5 * (penalty + LOG_2_PI * count))
 
     def draw(self, state: State | None, shape: tuple[int, ...]) -> tuple[Any, Array]:
-        sizes = ops.shape(self._mean)
-        count = math.prod(shape)
-        sample = ops.broadcast_to(self._mean, (count, *sizes))
-        if self._kernel is not None and sizes[-1] > 0:
+        (*batch, n), count = ops.shape(self._mean), math.prod(shape)
+        root = weights = None
+        if self._kernel is not None and n > 0:
             root = self._kernel.root()
-            state, weights = ops.randn(root, state, (*sizes[:-1], root.shape[-1], count))
-            sample = sample + ops.move_axis(ops.matmul(root, weights), -1, 0)
-        if self._nugget is not None:
-            state, noise = ops.randn(self._mean, state, (count, *sizes))
-            noise = B.sqrt(self._nugget) * noise
-            sample = sample + noise
-        return state, ops.reshape(sample, (*shape, *sizes[:-1], *self.shape))
+            state, weights = ops.randn(root, state, (*batch, root.shape[-1], count))
+        # All chunks share the weights, and so are one joint sample.
+        size, chunks = max(DRAWS // max(count * math.prod(batch), 1), n // 32, 1), []
+        for start in range(0, max(n, 1), size):
+            own = slice(start, start + size)
+            mean = self._mean[..., own]
+            chunk = ops.broadcast_to(mean, (count, *mean.shape))
+            if root is not None:
+                chunk = chunk + ops.move_axis(ops.matmul(root[..., own, :], weights), -1, 0)
+            if self._nugget is not None:
+                state, noise = ops.randn(mean, state, ops.shape(chunk))
+                chunk = chunk + B.sqrt(self._nugget[..., own]) * noise
+            chunks.append(chunk)
+        return state, ops.reshape(ops.concat(chunks, axis=-1), (*shape, *batch, *self.shape))
 
     def entropy(self) -> Array:
         """Computes the joint differential entropy of each task, ``(*b,)``."""

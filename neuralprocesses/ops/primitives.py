@@ -123,6 +123,13 @@ def scan_chunks(
 
 
 @primitive
+def scan_points(
+    first: Array, rest: Sequence[Array], size: int, f: Callable[..., Any], carry: Any
+) -> Any:
+    """Does what :func:`scan_chunks` does, along the last axis of arrays of one rank."""
+
+
+@primitive
 def loop(like: Array, count: int, body: Callable[..., Any], state: State | None, carry: Any) -> Any:
     """Runs ``state, carry = body(i, state, carry)`` for ``0 <= i < count``, compiled once.
 

@@ -1,5 +1,6 @@
 """The primitives for TensorFlow."""
 
+import functools
 import importlib
 import math
 import sys
@@ -43,6 +44,7 @@ implements(ops.take)(lambda x, index, axis: tf.gather(x, index, axis=axis))
 implements(ops.put)(lambda x, index, values: tf.tensor_scatter_nd_update(x, index[:, None], values))
 implements(ops.is_concrete)(lambda *arrays: tf.executing_eagerly())
 implements(ops.unstack)(lambda x, axis: tf.unstack(x, axis=axis))
+implements(ops.scan_points)(functools.partial(ops.loop_over_chunks, axis=-1))  # Transposes copy.
 implements(ops.flip)(tf.reverse)
 implements(ops.argsort)(lambda x: tf.argsort(x, stable=True))
 implements(ops.normal_cdf)(lambda x: 0.5 * tf.math.erfc(x * -math.sqrt(0.5)))
