@@ -182,7 +182,8 @@ class Apply(Module):
         self.f = f
 
     def forward(self, z: Array) -> Array:
-        return self.f(z)
+        # The array may be needed again, as by a skip connection or a posterior.
+        return self.f(ops.copy(z) if getattr(self.f, "inplace", False) else z)
 
 
 def as_module(link: Any) -> Module:

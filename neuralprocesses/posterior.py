@@ -1,15 +1,15 @@
 """A model that has taken in its context."""
 
 import contextlib
-import copy
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
 from . import ops
 from .coders.additive import is_additive
+from .coders.augment import Augment
 from .coders.discretisation import extent_of
 from .coders.functional import FunctionalCoder
 from .coders.lattice import Lattice, check_resolution
@@ -18,7 +18,26 @@ from .inputs.call import Sums
 from .inputs.extent import Extent, all_known, hull
 from .inputs.observed import Observed
 from .inputs.task import Task, split_state
-from .module import iterate_parameters
+from .module import Apply, iterate_parameters, walk
+
+
+@dataclass
+class Memo:
+    """What has been computed of a context. The more of it there is, the less a call has to do.
+
+    Attributes:
+        kept: What coders keep by themselves, such as a transformer's keys and values.
+        sums: Those of an additive encoder, which new points continue.
+        origins: Those of the lattices that the sums are on.
+        encoding: The encoder's result, if it holds for the whole infinite lattice.
+        outputs: For each mode of the framework, the outputs of networks for that encoding.
+    """
+
+    kept: dict[int, Any] = field(default_factory=dict)
+    sums: Sequence[Any] | None = None
+    origins: dict[Any, Any] = field(default_factory=dict)
+    encoding: Any = None
+    outputs: dict[Any, dict[int, Any]] = field(default_factory=dict)
 
 
 class Posterior:
@@ -32,12 +51,13 @@ class Posterior:
         model: The model. If its weights change, condition it again.
     """
 
-    def __init__(self, model: Any, contexts: Sequence[Any], gradients: bool) -> None:
-        self.model, self._gradients, self._weights = model, gradients, self._stamps(model)
+    def __init__(self, model: Any, contexts: Sequence[Any], gradients: bool = False) -> None:
+        self.model, self._gradients = model, gradients
         self._grids = [coder for coder in model.coders() if isinstance(coder, FunctionalCoder)]
-        self._sums: Sequence[Any] | None = None
-        self._origins: dict[Any, Any] = {}
-        self._take_in(contexts, None)
+        # Only a foreign layer, such as dropout, can tell training from evaluation.
+        self._foreign = [module.f for module in walk(model) if isinstance(module, Apply)]
+        self._stamps = self._stamp()
+        self._take_in(contexts, None, Memo())
 
     def __call__(
         self,
@@ -54,7 +74,7 @@ class Posterior:
                 f"A posterior takes only xt, but got {len(targets)} arguments. To add "
                 "observations, use posterior.update(x, y)."
             )
-        self._check_weights()
+        self._check_model()
 
         def given_context(model: Any, task: Task) -> Any:
             with self._recording(task.like, task.xt, task.call.aux_t):
@@ -82,76 +102,89 @@ class Posterior:
                 "update takes x and y, or a list with a pair (x, y) or None for each of the "
                 f"{len(nothing)} context sets."
             )
-        self._check_weights()
+        self._check_model()
         sets = [empty if pair is None else pair for pair, empty in zip(sets, nothing, strict=True)]
-        new = self.copy()  # An error leaves this one as it was.
-        new._take_in(sets, self._observed)
-        vars(self).update(vars(new))
+        self._take_in(sets, self._observed, self._memo)
         return self
 
     def copy(self) -> Self:
         """Returns a posterior that can be updated apart from this one. No array is copied."""
-        return copy.copy(self)
+        new = object.__new__(type(self))
+        vars(new).update(vars(self))
+        return new
 
     @property
     def contexts(self) -> list[tuple[Any, Any]]:
         """All that has been observed, as the model takes it."""
         return self._observed.contexts
 
-    def _take_in(self, contexts: Sequence[Any], earlier: Observed | None) -> None:
-        """Runs the encoder without targets: on the new points alone, if it has sums to continue."""
-        task = self.model.read_contexts(contexts)
-        self._observed = seen = earlier + Observed.of(task) if earlier else Observed.of(task)
-        self._kept: dict[int, Any] = {}
-        self._outputs: dict[int, Any] = {}
-        self._encoding = None
-        if not self._stays_in_place(hull(seen.extents)):
-            self._sums = None
-            return
-        sums = Sums(self._sums or ()) if is_additive(self.model.encoder) else None
-        new, origins = (task.contexts, self._origins) if self._sums else (seen.contexts, {})
-        task = seen.task(task, new, sums=sums, kept=self._kept, origins=dict(origins))
-        with self._recording(task.like):
-            xz, z = self.model.encode(replace(task, xt=seen.nothing[0][0]))
-        self._sums, self._origins = sums.updated if sums else None, task.call.origins
-        if sums and isinstance(xz, Lattice) and xz.window.period and not latents(z):
-            self._encoding = xz, z  # It holds for the whole infinite lattice.
+    def __reduce__(self) -> Any:
+        self._check_model()
+        return Posterior, (self.model, self.contexts, self._gradients)
 
-    def _stays_in_place(self, extent: Extent) -> bool:
-        """Tells whether the grids can be laid out for the context, whatever the targets."""
+    def _take_in(self, contexts: Sequence[Any], earlier: Observed | None, before: Memo) -> None:
+        """Runs the encoder without targets: on the new points alone, if it has sums to continue."""
+        task, memo = self.model.read_contexts(contexts), Memo()
+        with self._recording(task.like):
+            new = Observed.of(task)
+            seen = earlier + new if earlier else new
+            if self._has_work_without_targets(extent := hull(seen.extents)):
+                sums = Sums(before.sums or ()) if is_additive(self.model.encoder) else None
+                given = new.contexts if before.sums else seen.contexts
+                task = seen.task(
+                    task, given, sums=sums, kept=memo.kept, origins=dict(before.origins)
+                )
+                xt = ops.pad(seen.nothing[0][0], [(0, 1)])  # Like a masked one, it lies anywhere.
+                task.call.note_extent(xt, None, extent)
+                xz, z = self.model.encode(replace(task, xt=xt))
+                if sums:
+                    memo.sums, memo.origins = sums.updated, task.call.origins
+                    whole = isinstance(xz, Lattice) and xz.window.period and not latents(z)
+                    memo.encoding = (xz, z) if whole else None
+        self._observed, self._memo = seen, memo
+
+    def _has_work_without_targets(self, extent: Extent) -> bool:
+        """Tells whether the encoder can run, with its grids in the same place for any targets."""
+        if any(isinstance(coder, Augment) for coder in walk(self.model.encoder)):
+            return False
         if not self._grids:
             return True
         lattices = all(c.around == "all" and c.disc.boundary == "lattice" for c in self._grids)
         return lattices and all_known(extent.lower) and bool(np.isfinite(extent.lower).all())
 
     def _with_context(self, task: Task) -> Task:
-        """Completes a task that has the targets and an empty context."""
-        seen, call = self._observed, task.call
+        """Completes a task that has the targets and an empty context, reusing all it can."""
+        seen, memo, call, mode = self._observed, self._memo, task.call, ops.mode(task.like)
+        if mode is None:  # The tape would miss what was computed before it.
+            return seen.task(task, seen.contexts)
         extent = call.extent(task.xt) if self._grids and task.xt is not None else None
         traced = extent is not None and not all_known(extent.lower)
-        if extent and self._encoding and not (traced and call.bounds is None):
-            xz, z = self._encoding
+        if extent and memo.encoding and not (traced and call.bounds is None):
+            xz, z = memo.encoding
             z = check_resolution(z, extent, xz.density)
             if traced:
                 xz = replace(xz, data=xz.cells(extent_of(call.bounds, len(xz))) or xz.data)
-            outputs = None if self._gradients else self._outputs
+            key = mode, ops.matrix_dtype.get()
+            outputs = None if self._gradients else memo.outputs.setdefault(key, {})
             return replace(task, call=replace(call, encoding=(xz, z), outputs=outputs))
-        if self._sums is None or traced:
-            return seen.task(task, seen.contexts, kept=dict(self._kept))
-        return seen.task(task, seen.nothing, sums=Sums(self._sums), origins=dict(self._origins))
+        static = any(option is not None for option in (call.span, call.bounds, call.grid))
+        if memo.sums is None or (self._grids and (traced or static)):  # Those move the origin.
+            return seen.task(task, seen.contexts, kept=dict(memo.kept))
+        return seen.task(task, seen.nothing, sums=Sums(memo.sums), origins=dict(memo.origins))
 
     def _recording(self, like: Any, *inputs: Any) -> Any:
-        wanted = self._gradients or ops.asks_for_gradient(like, inputs)
-        return contextlib.nullcontext() if wanted else ops.no_graph(like)
+        if self._gradients:
+            return contextlib.nullcontext()
+        return ops.for_inputs_only(like, inputs, (p for _, p in iterate_parameters(self.model)))
 
-    @staticmethod
-    def _stamps(model: Any) -> list[Any]:
-        return [ops.stamp(parameter) for _, parameter in iterate_parameters(model)]
+    def _stamp(self) -> list[Any]:
+        modes = [getattr(layer, "training", None) for layer in self._foreign]
+        return [*modes, *(ops.stamp(p) for _, p in iterate_parameters(self.model))]
 
-    def _check_weights(self) -> None:
-        pairs = zip(self._stamps(self.model), self._weights, strict=True)
+    def _check_model(self) -> None:
+        pairs = zip(self._stamp(), self._stamps, strict=True)
         if any(None not in pair and pair[0] != pair[1] for pair in pairs):
             raise ValueError(
-                "The weights of the model have changed since it was conditioned. Use "
-                "model.condition(posterior.contexts)."
+                "The weights of the model have changed since it was conditioned, or its type, "
+                "device or mode has. Use model.condition(posterior.contexts)."
             )

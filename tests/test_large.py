@@ -213,3 +213,23 @@ def test_a_large_prediction_keeps_no_graph_unless_asked(rng):
     assert not TORCH.nps.predict(model, *data, num_samples=1)[0].requires_grad
     B.sum(TORCH.nps.predict(model, *data, num_samples=1, gradients=True)[0]).backward()
     assert model.decoder[1].log_scale.grad != 0
+
+
+def test_a_function_between_patches_and_their_reading_finds_the_channels(rng, force):
+    built = build(TORCH.nps, "convgnp")
+    unet, *rest = built.decoder
+    model = TORCH.nps.Model(built.encoder, TORCH.nps.Chain(unet, lambda z: z.softmax(1), *rest))
+    data, results = sparse_task(rng, built.dims)[:2], []
+    for split in (None, Split(1, 1)):
+        force(split)
+        results.append(model(*data))
+    same_prediction(*results)
+
+
+def test_a_tile_of_masked_targets_alone(rng, small_tiles):
+    model, (xc, yc) = build(TORCH.nps, "convgnp", dim_x=2, dim_lv=1, **SHALLOW), points(rng, 5, 2)
+    xt, yt = np.tile([[[20.0, 26, 0], [26, 20, 0]]], (2, 1, 1)), np.tile([1, 1, np.nan], (2, 1, 1))
+    _, expected = TORCH.nps.loglik(TORCH.state(0), model, xc, yc, xt, yt)
+    tiles = small_tiles()
+    close(TORCH.nps.loglik(TORCH.state(0), model, xc, yc, xt, yt)[1], expected)
+    assert len(tiles) == 3

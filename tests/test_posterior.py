@@ -1,10 +1,14 @@
 """Conditioning once equals the ordinary call, without its work."""
 
+import copy
+import pickle
+
 import lab as B
 import numpy as np
 import pytest
+import torch
 
-from neuralprocesses import Masked, ops
+from neuralprocesses import Masked
 
 from .backends import BACKENDS
 from .helpers import build, close, gridded, numpy, points, same_prediction, weights
@@ -203,5 +207,88 @@ def test_a_bad_update_changes_nothing(rng, torch_nps):
     with pytest.raises(TypeError, match="takes only xt"):
         posterior(x, y, x)
     same_prediction(posterior(x), model(x, y, x))
-    assert not ops.asks_for_gradient(posterior(x).mean, posterior(x))
+    assert not posterior(x).mean.requires_grad
     assert numpy(posterior.contexts[0][0]).shape == x.shape
+
+
+@pytest.mark.parametrize("options", [{"span": 12}, {"bounds": (-5, 6)}])
+def test_static_sizes_change_nothing_in_an_eager_call(rng, torch_nps, options):
+    model, (x, y) = build(torch_nps, "fullconvgnp"), points(rng, 5)
+    xt = np.concatenate([x, x + 4], -1)
+    same_prediction(model.condition(x, y)(xt, **options), model(x, y, xt))
+
+
+@pytest.mark.parametrize("kind", ["tnp", "convgnp"])
+def test_buffers_can_be_reused_and_posteriors_copied(rng, torch_nps, kind):
+    model, sets = build(torch_nps, kind), [points(rng, 3) for _ in range(3)]
+    buffers = list(map(torch.tensor, sets[0]))
+    posterior = model.condition(*buffers)
+    for new in sets[1:]:
+        for buffer, array in zip(buffers, new, strict=True):
+            buffer.copy_(torch.tensor(array))
+        posterior.update(*buffers)
+    for own in (posterior, copy.deepcopy(posterior), pickle.loads(pickle.dumps(posterior))):
+        same_prediction(own(sets[0][0]), model(*joined(*sets), sets[0][0]))
+
+
+@pytest.mark.parametrize("link", [torch.nn.SiLU(inplace=True), lambda z: z.mul_(2)])
+@pytest.mark.parametrize("place", [0, 1])
+def test_a_link_that_writes_in_place_spoils_nothing(rng, torch_nps, link, place):
+    built, (x, y) = build(torch_nps, "convgnp"), points(rng, 9)
+    links = list(built.decoder)
+    model = torch_nps.Model(built.encoder, torch_nps.Chain(*links[:place], link, *links[place:]))
+    posterior = model.condition(x, y)
+    for _ in range(4):
+        same_prediction(posterior(x), model(x, y, x))
+
+
+def test_an_encoder_that_looks_at_all_points_at_once(rng, torch_nps):
+    nps, sets = torch_nps, [points(rng, 4), points(rng, 3)]
+    pooled = nps.Chain(
+        lambda y: y - y.mean(-1, keepdim=True), nps.DeepSet(torch.nn.Conv1d(2, 4, 1), "max")
+    )
+    decoder = nps.Chain(nps.Concatenate(), nps.Linear(5, 2), nps.HeterogeneousGaussianLikelihood())
+    model = nps.Model(nps.Parallel(nps.InputsCoder(), pooled), decoder)
+    posterior = model.condition(*sets[0]).update(*sets[1])
+    same_prediction(posterior(sets[0][0]), model(*joined(*sets), sets[0][0]))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda m: m.eval(), lambda m: m.double(), lambda m: next(m.parameters()).data.mul_(2)],
+)
+def test_other_changes_of_the_model_are_noticed(rng, torch_nps, change):
+    model, (x, y) = build(torch_nps, "gnp", nonlinearity=torch.nn.Dropout()), points(rng, 3)
+    posterior = model.condition(x, y)
+    change(model)
+    with pytest.raises(ValueError, match="since it was conditioned"):
+        posterior(x)
+
+
+def test_gradients_of_the_weights_are_whole_or_absent(rng):
+    (x, y), tensorflow = points(rng, 9), BACKENDS["tensorflow"]
+    model = build(tensorflow.nps, "gnp")
+    posterior = model.condition(x, y)
+    expected = tensorflow.gradients(lambda m: B.sum(m(x, y, x).mean), model)
+    for name, gradient in tensorflow.gradients(lambda _: B.sum(posterior(x).mean), model).items():
+        close(gradient, expected[name])
+
+    model, xt = build(BACKENDS["torch"].nps, "convgnp"), torch.tensor(x, requires_grad=True)
+    posterior = model.condition(x, y)
+    with torch.inference_mode():
+        posterior(x), posterior(x)
+    posterior(xt).mean.sum().backward()
+    assert xt.grad.abs().max() > 0
+    assert all(p.requires_grad and p.grad is None for p in model.parameters())
+
+
+def test_moving_targets_cost_no_more_than_twice_the_ordinary_calls(rng, torch_nps):
+    model, (x, y), cells = build(torch_nps, "convgnp"), points(rng, 9), []
+    model.decoder[0].register_forward_hook(lambda _, args, field: cells.append(field.z.numel()))
+    posterior, totals = model.condition(x, y), []
+    for predict in (posterior, lambda xt: model(x, y, xt)):
+        for shift in range(40):
+            predict(x + shift)
+        totals.append(sum(cells))
+        cells.clear()
+    assert totals[0] <= 2 * totals[1]

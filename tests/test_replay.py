@@ -67,8 +67,14 @@ def test_any_python_in_a_loop_keeps_its_meaning(step):
     close(result, expected)
 
 
-def test_hooks_run_in_every_step(rng):
-    model, calls = build(nps, "convgnp"), []
-    model.decoder[0].register_forward_hook(lambda *args: calls.append(0))
+@pytest.mark.parametrize("where", ["network", "layer", "function"])
+def test_hooks_and_functions_run_in_every_step(rng, where):
+    calls, layer = [], torch.nn.Tanh()
+    activation = (lambda z: calls.append(0) or z) if where == "function" else layer
+    model = build(nps, "convgnp", unet_channels=(4,), unet_activations=activation)
+    if where != "function":
+        (layer if where == "layer" else model.decoder[0]).register_forward_hook(
+            lambda *args: calls.append(0)
+        )
     nps.ar_predict(model, *points(rng, 5), points(rng, 12)[0], num_samples=2)
-    assert len(calls) == 12 + 1
+    assert len(calls) == (12 + 1) * (1 if where == "network" else 2)

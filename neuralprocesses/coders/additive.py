@@ -8,7 +8,7 @@ from typing import Any
 
 from plum import Dispatcher
 
-from ..module import walk
+from ..module import Apply, walk
 from .attention import Attention, SelfAttention
 from .chain import Chain
 from .deepset import DeepSet, InputsCoder
@@ -38,7 +38,9 @@ def _after(coder: Any, stage: Stage) -> Any:
     if stage is Stage.SUMMED:  # A second sum would be continued as if it were a first.
         sums = any(isinstance(inner, Attention | DeepSet | SetConv) for inner in walk(coder))
         return Stage.OTHER if sums else stage
-    keeps = coder.pointwise or isinstance(coder, PrependDensityChannel | Copy | Select | Splitter)
+    # A function or a foreign layer may look at all points at once.
+    alone = coder.pointwise and not isinstance(coder, Apply)
+    keeps = alone or isinstance(coder, PrependDensityChannel | Copy | Select | Splitter)
     return stage if keeps else Stage.OTHER
 
 

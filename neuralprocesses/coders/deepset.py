@@ -13,6 +13,7 @@ from ..inputs.layout import as_points, channel_axis, point_rank, point_shape
 from ..inputs.masked import Masked, complete_points
 from ..inputs.sets import dimension
 from ..module import Module, as_module, code
+from ..networks.linear import PointModule
 from ..ops import Array
 from .chunks import chunk_size
 from .lattice import Lattice
@@ -80,7 +81,7 @@ def _code_deep_set(coder: DeepSet, xz: Any, z: Any, x: Any) -> Any:
             return ops.full(embedded, (*embedded.shape[:-1], 1), nothing)
         return (B.max if largest else B.sum)(embedded, axis=-1, squeeze=False)
 
-    if coder.phi.pointwise and points.shape[-1] > chunk_size(points):
+    if isinstance(coder.phi, PointModule) and points.shape[-1] > chunk_size(points):
         total, _ = ops.scan_points(
             points,
             [] if mask is None else [mask],

@@ -60,7 +60,7 @@ class Lattice(ops.Structure):
         wanted: The cells that will be read of the next coder's output, if known.
         context: Where the encoding varies, if known.
         near: Going into a network, the patches to compute. Coming out, it says that the encoding
-            is ``(*b, patches, c, *n)``, with the window counted from each patch's anchor.
+            has them on its last batch axis, with the window counted from each one's anchor.
     """
 
     origin: Array

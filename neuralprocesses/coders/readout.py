@@ -6,7 +6,7 @@ and a large domain needs only one tile of it at a time.
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import lab as B
@@ -78,32 +78,41 @@ def _read(links: Sequence[Any], xz: Lattice, z: Array, x: Any, wanted: Box) -> A
     return z
 
 
+@dataclass
+class _Kept:
+    """A network's output for one encoding, and the cells computed apart from it since."""
+
+    encoding: Array
+    output: Any = None
+    spent: float = 0
+
+
 def _kept_output(
     network: GridModule, set_conv: SetConv, xz: Lattice, z: Array, x: Any, wanted: Box
 ) -> Any:
-    """Returns the output of the network over the whole context, if it pays to keep that.
+    """Returns the output of the network over the context and these targets, if that pays.
 
-    It does from the second time that the same encoding is read, unless it is large.
+    It does once separate calls have cost as much, so keeping it at most doubles the work.
     """
-    outputs = current_call().outputs
-    if outputs is None:
+    table = current_call().outputs
+    if table is None or not ops.is_concrete(z):
         return None
-    before, output = outputs.get(id(network), (None, None))
-    if before is not z:
-        if ops.is_concrete(z):
-            outputs[id(network)] = z, None
+    if id(network) not in table or table[id(network)].encoding is not z:
+        table[id(network)] = _Kept(z)
+    kept = table[id(network)]
+    if kept.output and kept.output[0].window.box.holds(wanted):
+        return kept.output
+    radius = set_conv.largest_scale(xz.headroom) * SetConv.reach(TOLERANCE)
+    box = wanted.union(xz.data.grow(xz.radius_in_cells(radius)))
+    cells, own = math.prod(box.shape), math.prod(wanted.shape)
+    if not is_grid(x):  # Patches are wider than what is read, and the coarse levels stay dense.
+        own = min(own, 4 * x.shape[-1] * math.prod(xz.box_within(radius).shape) + own // 16)
+    first, kept.spent = not (kept.spent or kept.output), kept.spent + own
+    if first or kept.spent < cells or cells * math.prod(z.shape[: channel_axis(xz)]) > TILE:
         return None
-    if output is None or not output[0].window.box.holds(wanted):
-        reach = set_conv.largest_scale(xz.headroom) * SetConv.reach(TOLERANCE)
-        box = wanted.union(
-            output[0].window.box if output else xz.data.grow(xz.radius_in_cells(reach))
-        )
-        if math.prod(box.shape) > TILE:
-            return None
-        with ops.no_graph(z):
-            output = network.code(replace(xz, wanted=box), z, x)
-        if ops.is_concrete(output[1]):
-            outputs[id(network)] = z, output
+    output = network.code(replace(xz, wanted=box), z, x)
+    if ops.is_concrete(output[1]):
+        kept.output, kept.spent = output, 0
     return output
 
 
@@ -120,13 +129,13 @@ def _plan_patches(
     ):
         return None
     batch = ops.shape(z)[: channel_axis(xz)]
-    if 0 in batch or ops.broadcast_shapes(batch, ops.shape(x)[:-2]) != batch:
+    if not batch or 0 in batch or ops.broadcast_shapes(batch, ops.shape(x)[:-2]) != batch:
         return None
     context, sources = xz.context, None
     if context and xz.window.period == 1:
         count = sum(points.shape[-1] for points in context.inputs)
         sources = cost.Points(count, xz.box_within(context.radius))
-    stages, levels = network.stages(), network.levels()
+    stages, levels = network.stages(), network.depth()
     split = cost.choose(stages, levels, xz.window, wanted, math.prod(batch), targets, sources)
     if split is None:
         return None
@@ -135,7 +144,7 @@ def _plan_patches(
         anchors = [_anchors(xz, points, batch) for points in context.inputs]
         around = Patches(ops.concat(anchors, axis=1), sources.box)
     patches = Patches(_anchors(xz, x, batch), targets.box)
-    return Near(split, patches.aligned(cost.alignment(stages, split)), around)
+    return Near(split, batch, patches.aligned(cost.alignment(stages, split)), around)
 
 
 def _anchors(xz: Lattice, x: Array, batch: tuple[int, ...]) -> Array:

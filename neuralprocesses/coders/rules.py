@@ -2,11 +2,13 @@
 
 import functools
 import inspect
+import math
 from typing import Any
 
 from plum import Dispatcher
 
 from .. import ops
+from ..inputs.call import current_call
 from ..inputs.layout import channel_axis, is_grid, point_rank
 from ..inputs.masked import Masked, complete_points
 from ..module import Apply, code
@@ -22,6 +24,9 @@ STRUCTURAL = 2
 
 @code.dispatch
 def _code_by_calling(coder: Any, xz: Any, z: Any, x: Any) -> Any:
+    call = current_call()
+    if isinstance(coder, Apply) and (call.encoding or call.sums):
+        z = ops.map_arrays(ops.copy, z)  # It may write to what is kept for later.
     layer = isinstance(coder, Apply) and not inspect.isroutine(coder.f)
     result = _keep_mask(
         functools.partial(with_one_batch_axis, coder, xz) if layer else coder, xz, z
@@ -101,9 +106,9 @@ def _code_grid(coder: GridModule, xz: Any, z: Any, x: Any) -> Any:
     batch = z.shape[: channel_axis(xz)]
     if xz.near:
         field = coder(Field.pack(z, xz.window), xz.wanted, xz.near)
-        return xz.with_window(field.window), field.unpack(
-            (*batch, xz.near.targets.anchors.shape[1])
-        )
+        # A link that counts axes from the front still finds the channels.
+        patches = math.prod(batch[-1:]) * xz.near.targets.anchors.shape[1]
+        return xz.with_window(field.window), field.unpack((*batch[:-1], patches))
     field = coder(Field.pack(z, xz.window), xz.wanted)
     if xz.wanted is not None and not xz.window.domain:
         field = field.crop(Window(xz.wanted))  # Its edges no longer show what lies beyond.

@@ -40,6 +40,9 @@ def in_tiles(f: Callable[[Any], Array], xz: Lattice, x: Any, side: int) -> Array
         lower = np.maximum(corner + width * tile, extent.lower)
         upper = np.minimum(corner + width * tile + width, extent.upper)
         absent = np.where((lower > upper + 1e-6 * width).any(-1, keepdims=True), np.inf, 0)
+        if absent.all():  # All its targets are masked, so any cell near the others will do.
+            absent = np.where(np.isfinite(extent.lower), 0, np.inf)
+            lower = upper = np.where(absent, 0, extent.lower)
         call.note_extent(part, None, Extent(lower + absent, upper - absent, extent.dtype))
         return f(part)
 

@@ -41,7 +41,7 @@ def ar_predict(
             by the first coordinate.
         block_size: Number of targets that are sampled together in a step.
         gradients: Keep what is needed to differentiate the results, at a cost in memory.
-        options: ``aux_t``, ``span``, ``bounds``, ``grid`` and ``yt``, for the model.
+        options: ``aux_t``, ``yt`` and the static sizes, for the model.
 
     Returns:
         The mean and the variance of the samples' distribution, samples without noise, and the
@@ -115,7 +115,7 @@ def ar_loglik(
         block_size: Number of targets that are scored together in a step.
         num_samples: Number of samples of the latent variable in a step, if the model has one.
         gradients: Keep what is needed to differentiate the result, at a cost in memory.
-        options: ``aux_t``, ``span``, ``bounds`` and ``grid``, for the model.
+        options: ``aux_t`` and the static sizes, for the model.
 
     Returns:
         An array ``(*b,)``.

@@ -37,7 +37,7 @@ def elbo(
         subsume_context: Score the context as well as the targets.
         fix_noise: Use this variance for the noise, in place of the predicted one.
         dtype_lik: Type to compute in. By default float64, where the device has it.
-        options: ``aux_t``, ``span``, ``bounds`` and ``grid``, for the model.
+        options: ``aux_t`` and the static sizes, for the model.
 
     Returns:
         An array ``(*b,)``.

@@ -41,7 +41,7 @@ def loglik(
         dtype_lik: Type to compute in. By default float64, where the device has it.
         importance_weighted: Draw the latent variable given the targets too, and correct for
             that. It estimates the same number, better if the model was trained by :func:`elbo`.
-        options: ``aux_t``, ``span``, ``bounds`` and ``grid``, for the model.
+        options: ``aux_t`` and the static sizes, for the model.
 
     Returns:
         An array ``(*b,)``.

@@ -13,7 +13,8 @@ from ..model import Model
 from ..ops import State
 from .common import decode, decode_samples, mixture_moments, run
 
-LARGE = 2**16
+GRAPH_POINTS = 2**16
+"""The most points for which a graph is kept by default."""
 
 
 def predict(
@@ -37,7 +38,7 @@ def predict(
         dtype_lik: Type of the results. By default that of the parameters.
         gradients: On torch, whether to keep what is needed to differentiate the results. By
             default that is kept for up to 65,536 points, context and targets together.
-        options: ``aux_t``, ``span``, ``bounds``, ``grid`` and ``yt``, for the model.
+        options: ``aux_t``, ``yt`` and the static sizes, for the model.
 
     Returns:
         The mean and the variance, ``(*b, c, *n)``, then samples without noise and samples
@@ -50,7 +51,7 @@ def predict(
         points = math.prod(task.batch) * sum(
             math.prod(point_shape(x)) for x in sets if x is not None
         )
-        wanted = points <= LARGE if gradients is None else gradients
+        wanted = points <= GRAPH_POINTS if gradients is None else gradients
         with contextlib.nullcontext() if wanted else ops.no_graph(task.like):
             return moments_and_samples(state, model, task)
 

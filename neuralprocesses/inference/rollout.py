@@ -13,11 +13,10 @@ from ..inputs.call import Sums
 from ..inputs.conversion import is_native
 from ..inputs.extent import all_known, hull
 from ..inputs.layout import as_points, point_rank
-from ..inputs.masked import Masked
-from ..inputs.observed import broadcast_set, join, without_points
 from ..inputs.task import Task
 from ..model import Model
 from ..ops import Array, State
+from .memory import Listed, Summed
 from .observe import output_slices
 
 ORDERS = ("random", "given", "left-to-right")
@@ -25,9 +24,6 @@ ORDERS = ("random", "given", "left-to-right")
 
 class Rollout:
     """The targets of a task in some order, and what is known of them so far.
-
-    An additive encoder is given each block alone, and continues its sums. Any other gets all
-    the targets at every step, masked until their turn has passed.
 
     Args:
         model: The model.
@@ -42,17 +38,17 @@ class Rollout:
         *batch, outputs, self.size = ops.shape(wanted)
         self.batch, self.block = tuple(batch), max(min(block_size, self.size), 1)
         self.steps = -(-self.size // self.block)
-        self.slices, self.wanted = output_slices(task, outputs), wanted
-        self.additive, self.spare = is_additive(model.encoder), (self.steps + 1) * self.block
+        self.wanted, slices = wanted, output_slices(task, outputs)
 
         # This pass fixes the lattices around the context and all the targets.
-        task.call.lattices, self.start = {}, Sums((), self.spare) if self.additive else None
-        model.encode(replace(task, call=replace(task.call, sums=self.start)))
-        self.x = self.spread(_native_if_harmless(task))
-        aux_t = task.call.aux_t
-        self.aux_t = (
-            None if aux_t is None else self.spread(ops.flatten(aux_t, -point_rank(task.xt)))
-        )
+        sums = Sums((), (self.steps + 1) * self.block) if is_additive(model.encoder) else None
+        task.call.lattices = {}
+        model.encode(replace(task, call=replace(task.call, sums=sums)))
+        self.x, self.aux_t = self.spread(_native_if_harmless(task)), task.call.aux_t
+        if self.aux_t is not None:
+            self.aux_t = self.spread(ops.flatten(self.aux_t, -point_rank(task.xt)))
+        given = task, self.x, wanted, slices
+        self.memory = Summed(*given, sums=sums, size=self.block) if sums else Listed(*given)
 
     def spread(self, array: Array) -> Array:
         """Gives ``(*b, c, n)`` the batch shape of the rollouts."""
@@ -70,9 +66,8 @@ class Rollout:
         # Missing targets go last, so that the blocks are those of the task without them.
         index = ops.convert(like, ops.argsort(keys), "int32")
         present = ops.take_along(B.any(self.wanted, axis=-2, squeeze=False), index)[..., 0, :]
-        return state, ops.take_along(index[..., None, :], ops.argsort(ops.cast(~present, "int32")))[
-            ..., 0, :
-        ]
+        present_first = ops.argsort(ops.cast(~present, "int32"))
+        return state, ops.take_along(index[..., None, :], present_first)[..., 0, :]
 
     def run(
         self, state: State | None, order: str, step: Callable[..., Any], carry: Any
@@ -91,59 +86,31 @@ class Rollout:
         """
         state, index = self.shuffle(state, order)
         turn = ops.cast(ops.argsort(index), "int32")[..., None, :]  # When each target is due.
-        like = self.task.like
-        nothing = ops.full(like, (*self.wanted.shape[:-1], self.block), 0)
-        memory = ops.full(like, self.wanted.shape, 0)
-        if self.start:
-            extra = self.batch[: len(self.batch) - len(self.task.batch)]
-            sums = ops.map_arrays(
-                lambda s: ops.broadcast_to(s, (*extra, *s.shape)), self.start.updated
-            )
-            memory = (
-                sums,
-                ops.take(self.x, np.zeros(self.block, int), -1) if self.size else None,
-                nothing,
-                nothing > 0,
-            )
 
         def body(i: Any, state: Any, both: Any) -> Any:
-            memory, carry = both
+            carried, carry = both
             block = Block(self, index, turn, i * self.block)
-            block.task, block.encoding, memory = self._encode(memory, turn < block.first, block)
+            block.task = self._task(carried, turn < block.first, block.x, block.take(self.aux_t))
+            block.encoding = self.model.encode(block.task)
             state, values, carry = step(state, block, carry)
-            return state, (self._remember(memory, block, values), carry)
+            values = B.where(block.wanted, ops.match(self.task.like, values), 0)
+            return state, (self.memory.add(carried, block.task.call.sums, block, values), carry)
 
+        def encode_all() -> tuple[Task, Any]:
+            task = self._task(carried, turn >= 0, self.x, self.aux_t)
+            return task, self.model.encode(task)
+
+        carried = self.memory.start
         if self.steps:
-            state, (memory, carry) = ops.loop(self.x, self.steps, body, state, (memory, carry))
-        return state, carry, lambda: self._encode(memory, turn >= 0, None)[:2]
+            state, (carried, carry) = ops.loop(self.x, self.steps, body, state, (carried, carry))
+        return state, carry, encode_all
 
-    def _remember(self, memory: Any, block: "Block", values: Array) -> Any:
-        values = B.where(block.wanted, ops.match(self.task.like, values), 0)
-        return (
-            (memory, block.x, values, block.wanted) if self.additive else block.put(memory, values)
-        )
-
-    def _encode(self, memory: Any, past: Array, block: "Block | None") -> tuple[Task, Any, Any]:
-        task, sums = self.task, None
-        if self.additive:
-            sums, x, y = Sums(memory[0], self.spare), memory[1], Masked(*memory[2:])
-        else:
-            x, y = self.x, Masked(memory, self.wanted & past)
-        contexts = []
-        for i, context in enumerate(task.contexts):
-            if i < len(self.slices):
-                new = Masked(y.y[..., self.slices[i], :], y.mask[..., self.slices[i], :])
-                contexts.append((x, new) if self.additive else join([context, (x, new)]))
-            else:
-                contexts.append(
-                    (without_points if self.additive else broadcast_set)(context, self.batch)
-                )
-        xt, aux_t = (block.x, block.take(self.aux_t)) if block else (self.x, self.aux_t)
+    def _task(self, carried: Any, past: Array, xt: Array, aux_t: Array) -> Task:
+        """Makes the task of predicting at ``xt``, given the context and the past targets."""
+        task, (contexts, sums) = self.task, self.memory.recall(carried, past)
         call = replace(task.call, aux_t=aux_t, layout=None, sums=sums, extents={})
         call.note_extent(xt, None, task.call.extent(task.xt))
-        task = replace(task, contexts=contexts, xt=xt, call=call, batch=self.batch)
-        encoding = self.model.encode(task)
-        return task, encoding, sums.updated if sums else memory
+        return replace(task, contexts=contexts, xt=xt, call=call, batch=self.batch)
 
 
 class Block:

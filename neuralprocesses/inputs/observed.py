@@ -34,9 +34,9 @@ class Observed:
 
     @classmethod
     def of(cls, task: Task) -> "Observed":
-        """Takes the context of a task."""
+        """Copies the context of a task, as the caller may go on to reuse its arrays."""
         extents = [task.call.extent(*pair) for pair in task.contexts]
-        return cls((task.contexts,), extents, task.batch)
+        return cls((ops.map_arrays(ops.copy, task.contexts),), extents, task.batch)
 
     def __add__(self, new: "Observed") -> "Observed":
         before, after = ([_sizes(*pair) for pair in o.parts[0]] for o in (self, new))

@@ -125,7 +125,7 @@ class GridModule(Module):
         work = num_params(self) / max(len(self.stencils), 1)
         return tuple(Stage((stencil,), work) for stencil in self.stencils)
 
-    def levels(self) -> int:
+    def depth(self) -> int:
         """Counts the levels at which :meth:`compute_near` can split the network."""
         return 0
 

@@ -76,10 +76,12 @@ class Near(ops.Structure):
 
     Attributes:
         layers: How to compute it.
+        batch: The batch shape of the tasks.
         targets: The cells that will be read. They are aligned to the layers that work on them.
         sources: If ``layers.first``, the cells outside which each task's input is constant.
     """
 
     layers: Split = field(metadata=STATIC)
+    batch: tuple[int, ...] = field(metadata=STATIC)
     targets: Patches
     sources: Patches | None

@@ -1,8 +1,8 @@
 """Fields that are constant away from a few patches, and layers applied to those alone."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import lab as B
 
@@ -10,7 +10,7 @@ from .. import ops
 from ..ops import Array
 from .field import Field
 from .patches import Patches
-from .window import Box, Stencil, Window, plan, reads, total_stride, touches
+from .window import Stencil, Window, plan, reads, total_stride, touches
 
 NOWHERE = -(2**28)
 """A cell that is far from all data."""
@@ -51,7 +51,7 @@ def with_background(sources: Patches) -> Patches:
 
 
 def spread(
-    layer: Callable[[Field, Box], Field],
+    layer: Any,
     stencils: tuple[Stencil, ...],
     field: Field | SparseField,
     sources: Patches,

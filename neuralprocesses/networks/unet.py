@@ -3,21 +3,19 @@
 import functools
 import math
 from collections.abc import Sequence
-from itertools import accumulate, cycle
-from operator import mul
+from itertools import cycle
 from typing import Any
 
-from .. import ops
 from ..inputs import arguments
 from ..module import num_params
 from .activation import as_activation
 from .blocks import Conv, check_dim, readout_gain
 from .convolution import Convolution
 from .cost import MOVE, Stage
-from .field import Field, GridModule, run, stencils_of
-from .patches import Near, Patches
-from .sparse import spread, with_background
-from .window import Box, Stencil, Window, plan, reads
+from .field import Field, GridModule, stencils_of
+from .levels import Levels, Step
+from .patches import Near
+from .window import Box, Window
 
 INTERPOLATIONS = ("nearest", "linear", "bilinear", "trilinear")
 
@@ -121,67 +119,20 @@ class UNet(GridModule):
             dim, widths[0], out_channels, gain=readout_gain(dim), dtype=dtype
         )
         self.stencils = stencils_of(*down, *reversed(up))
-        self._backwards = tuple(layer.stencils for layer in (*up, *down[:0:-1]))
 
     def compute(self, field: Field, window: Window) -> Field:
-        skips = self._descend(field, window.box)
-        field = self._ascend(skips[-1], skips, range(len(skips)), window.box)
+        field = self._levels().on_window(field, window.box)
         return self.final_linear(field, window.box).crop(window)
 
     def compute_near(self, field: Field, wanted: Box, near: Near) -> Field:
-        first, last = near.layers
-        if last is None:
+        if near.layers.last is None:
             return super().compute_near(field, wanted, near)
-        skips = self._descend(field, wanted, near.sources, first)
-        field = self._ascend(skips[-1], skips, range(last, len(skips)), wanted)
+        field = self._levels().on_patches(field, wanted, near, self.strides[: near.layers.last])
+        return self.final_linear(field, near.targets.box)
 
-        box = near.targets.box
-        levels = zip(accumulate(self.strides[:last], mul), self._boxes(box)[1:], strict=False)
-        patches = [near.targets.coarser(*level) for level in levels]
-        skips = [skip.gather(own) for skip, own in zip(skips, patches, strict=False)]
-        field = self._ascend(field.gather(patches[-1]), skips, range(last), box)
-        return self.final_linear(field, box)
-
-    def _boxes(self, box: Box) -> list[Box]:
-        """Works back from a box of the output to the cells that each layer has to supply."""
-        return list(_boxes(self._backwards, box))
-
-    def _with_activations(self, layers: Sequence[Any]) -> list[tuple[Any, Any]]:
-        return list(zip(layers, cycle(self.activations)))
-
-    def _descend(
-        self, field: Any, wanted: Box, sources: Patches | None = None, sparse: int = 0
-    ) -> list[Any]:
-        """Returns the output of each level. The first ``sparse`` work around the sources only."""
-        boxes, skips = self._boxes(wanted), []
-        sources = sources and with_background(sources)
-        levels = self._with_activations(self.before_turn_layers)
-        for i, (layer, activation) in enumerate(levels):
-            box, level = boxes.pop(), functools.partial(_level, layer, activation)
-            if sources and i < sparse:
-                field = spread(level, layer.stencils, field, sources)
-                sources = field.patches
-            elif i == sparse > 0:
-                field = level(field.crop(_padded(field.window, layer.stencils, box)), box)
-            elif i == 0 < len(levels) - 1 and (
-                wide := _widened(self._backwards[-1], layer.stencils, field.window, box, boxes[-1])
-            ):
-                window, boxes[-1] = wide
-                inputs = field.crop(Window(reads(layer.stencils, window.box)))
-                field = Field(level(inputs, window.box).z, window)
-            else:
-                field = level(field, box)
-            skips.append(field)
-        return skips
-
-    def _ascend(self, field: Field, skips: list[Field], levels: range, wanted: Box) -> Field:
-        """Goes up through some levels, from the deepest of them."""
-        boxes, layers = self._boxes(wanted), self._with_activations(self.after_turn_layers)
-        for i in reversed(levels):
-            if i < len(layers) - 1:
-                field = _join(skips[i], field, Window(boxes[i + 1]))
-            field = _level(*layers[i], field, boxes[i])
-        return field
+    def _levels(self) -> Levels:
+        paths = self.before_turn_layers, self.after_turn_layers
+        return Levels(*(list(map(Step, layers, cycle(self.activations))) for layers in paths))
 
     def stages(self) -> tuple[Stage, ...]:
         levels = list(zip(self.channels, self.strides, strict=True))
@@ -195,46 +146,8 @@ class UNet(GridModule):
         ]
         return (*down, *reversed(up))
 
-    def levels(self) -> int:
+    def depth(self) -> int:
         return len(self.channels)
-
-
-@functools.lru_cache(maxsize=1024)
-def _boxes(backwards: tuple[tuple[Stencil, ...], ...], box: Box) -> tuple[Box, ...]:
-    return tuple(accumulate(backwards, lambda box, stencils: reads(stencils, box), initial=box))
-
-
-@functools.lru_cache(maxsize=1024)
-def _padded(window: Window, stencils: tuple[Stencil, ...], wanted: Box) -> Window:
-    """Widens a window by all that a layer will read beyond it."""
-    return window._replace(
-        box=window.box.union(reads(stencils, plan(stencils, window, wanted).box))
-    )
-
-
-@functools.lru_cache(maxsize=1024)
-def _widened(
-    second: tuple[Stencil, ...], first: tuple[Stencil, ...], window: Window, *wanted: Box
-) -> tuple[Window, Box] | None:
-    """Returns all that the second layer reads of the first, if that is little more than varies.
-
-    Also returns the cells that the second has to compute. The first layer has few input channels,
-    so padding those costs less than padding its output.
-    """
-    own = plan(first, window, wanted[0])
-    wide = _padded(own, second, wanted[1])
-    little = math.prod(wide.box.shape) < 1.3 * math.prod(own.box.shape)
-    return (wide, plan(second, own, wanted[1]).box) if window.period == 1 and little else None
-
-
-def _level(layer: Any, activation: Any, field: Field, box: Box) -> Field:
-    return run(activation, layer(field, box), box)
-
-
-def _join(skip: Field, field: Field, window: Window) -> Field:
-    if domain := skip.window.domain:
-        window = Window(window.box.clamp(domain), domain=domain)
-    return Field(ops.concat([skip.take(window.box), field.take(window.box)], -1), window)
 
 
 def _check_kernels(name: str, kernels: Any) -> int | tuple[int, ...]:

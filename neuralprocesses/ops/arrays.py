@@ -34,6 +34,11 @@ def match(like: Array, value: Any) -> Array:
     return convert(like, value, dtype_of(like))
 
 
+def copy(x: Array) -> Array:
+    """Copies an array, so that writing to one leaves the other as it is."""
+    return x & x if dtype_of(x) == "bool" else x * 1
+
+
 def fetch_all(like: Array, arrays: Sequence[Array]) -> list[Any]:
     """Like :func:`fetch`, but some of the arrays may be in NumPy already."""
     remote = [a for a in arrays if not isinstance(a, np.ndarray | np.generic)]

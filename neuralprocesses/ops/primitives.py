@@ -6,7 +6,7 @@ such as ``"float32"``. Convolutions take channels last, and weights in torch's l
 
 import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import starmap
 from typing import Any, TypeAlias, TypeVar
 from typing import cast as typed
@@ -143,8 +143,16 @@ def no_graph(like: Array) -> Any:
 
 
 @primitive
-def asks_for_gradient(like: Array, inputs: Any) -> Any:
-    """Tells whether any array in a nest has been marked for a later gradient."""
+def for_inputs_only(like: Array, inputs: Any, parameters: Iterable[Array]) -> Any:
+    """Returns a context that records a graph only for the ``inputs`` that are marked for one."""
+
+
+@primitive
+def mode(like: Array) -> Any:
+    """Returns the framework's settings that change what is computed, as something hashable.
+
+    It is ``None`` while a tape may be recording the parameters.
+    """
 
 
 @primitive
@@ -351,7 +359,8 @@ def _python_loop(like: Array, count: int, body: Any, state: State, carry: Any) -
 
 
 implement(loop, object, _python_loop)
-implement(asks_for_gradient, object, lambda like, inputs: False)
+implement(for_inputs_only, object, lambda *args: contextlib.nullcontext())
+implement(mode, object, lambda like: ())
 implement(reshaped, object, lambda x, shape: B.reshape(x, *shape))
 implement(permuted, object, lambda x, order: B.transpose(x, perm=order))
 implement(joined, object, lambda first, arrays, axis: B.concat(*arrays, axis=axis))

@@ -12,6 +12,7 @@ from typing import Any
 import lab as B
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.eager import record
 
 from .. import ops
 from ..ops import Array
@@ -45,6 +46,7 @@ implements(ops.put)(lambda x, index, values: tf.tensor_scatter_nd_update(x, inde
 implements(ops.is_concrete)(lambda *arrays: tf.executing_eagerly())
 implements(ops.unstack)(lambda x, axis: tf.unstack(x, axis=axis))
 implements(ops.scan_points)(functools.partial(ops.loop_over_chunks, axis=-1))  # Transposes copy.
+implements(ops.mode)(lambda like: None if record.could_possibly_record() else ())
 implements(ops.flip)(tf.reverse)
 implements(ops.argsort)(lambda x: tf.argsort(x, stable=True))
 implements(ops.normal_cdf)(lambda x: 0.5 * tf.math.erfc(x * -math.sqrt(0.5)))

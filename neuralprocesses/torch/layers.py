@@ -36,13 +36,11 @@ def _per_axis(rank: int, value: int, unit: int) -> tuple[int, ...]:
 def _suits_winograd(x: Tensor, weight: Tensor) -> bool:
     """Tells whether the multiplications saved outweigh the passes over memory."""
     width_out, width_in, taps, *rest = weight.shape
-    # Both are counted for each cell. The kernels have to be transformed too.
-    products, moved = (
-        width_out * width_in * math.prod(rest) * (0.75 * (taps - 1)),
-        width_out + width_in,
-    )
-    large = x.shape[1] >= 24 and x.numel() > 2_000 * width_in
-    return x.is_cpu and x.dtype == torch.float32 and taps <= 5 and large and products > 450 * moved
+    # For each cell, about 450 multiplications take as long as moving one channel.
+    saved = width_out * width_in * math.prod(rest) * 0.75 * (taps - 1)
+    pays = saved > 450 * (width_out + width_in)
+    large = x.shape[1] >= 24 and x.numel() > 2_000 * width_in  # The kernel is transformed too.
+    return x.is_cpu and x.dtype == torch.float32 and taps <= 5 and large and pays
 
 
 @implements(ops.conv)

@@ -12,15 +12,14 @@ from ..module import Parameter, code
 from ..native import Native
 from ..ops import dtype_name
 from . import layers, primitives, special  # noqa: F401
-from .replay import forbid_replay
+from .replay import vet
 
 
 class Module(Native, torch.nn.Module):
     """A coder that is a ``torch.nn.Module``."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self._is_hooked():
-            forbid_replay()
+        vet(self)
         return torch.nn.Module.__call__(self, *args, **kwargs)  # It runs the hooks.
 
     def _is_hooked(self) -> bool:

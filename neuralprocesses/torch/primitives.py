@@ -1,7 +1,8 @@
 """The primitives for PyTorch."""
 
+import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import lab as B
@@ -62,19 +63,36 @@ def _is_concrete(*arrays: Tensor) -> bool:
     return not (traced or any(map(replay.varies, arrays)))
 
 
-@implements(ops.asks_for_gradient)
-def _asks_for_gradient(like: Tensor, inputs: Any) -> bool:
-    return any(getattr(array, "requires_grad", False) for array in ops.list_arrays(inputs))
+@implements(ops.for_inputs_only)
+@contextlib.contextmanager
+def _for_inputs_only(like: Tensor, inputs: Any, parameters: Iterable[Tensor]) -> Iterator[None]:
+    asked = any(getattr(array, "requires_grad", False) for array in ops.list_arrays(inputs))
+    trained = [p for p in parameters if p.requires_grad and p.is_leaf] if asked else []
+    try:
+        for parameter in trained:
+            parameter.requires_grad = False
+        with torch.set_grad_enabled(asked and torch.is_grad_enabled()):
+            yield
+    finally:
+        for parameter in trained:
+            parameter.requires_grad = True
+
+
+@implements(ops.mode)
+def _mode(like: Tensor) -> Any:
+    return torch.is_inference_mode_enabled(), torch.is_autocast_enabled(
+        "cuda" if like.is_cuda else "cpu"
+    )
 
 
 @implements(ops.stamp)
 def _stamp(parameter: Tensor) -> Any:
-    # Fused optimisers do not count their writes, but change the biases too.
-    small = parameter.dim() <= 1 and parameter.is_cpu
-    values = (
-        parameter.tolist() if small and not torch._C._are_functorch_transforms_active() else None
-    )
-    return id(parameter), None if parameter.is_inference() else parameter._version, values
+    # Fused optimisers and `.data` write without counting, so some values are looked at too.
+    values = None
+    if parameter.is_cpu and not torch._C._are_functorch_transforms_active():
+        values = parameter.detach().flatten()[:: parameter.numel() // 16 | 1].tolist()
+    version = None if parameter.is_inference() else parameter._version
+    return id(parameter), parameter.dtype, parameter.device, version, values
 
 
 @implements(ops.fetch)

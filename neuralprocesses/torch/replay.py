@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from .. import ops
+from ..module import Apply
 
 SHORT = 8
 """The number of steps below which recording does not pay."""
@@ -132,10 +133,18 @@ def varies(array: Tensor) -> bool:
     return (recorder := _recorder.get()) is not None and recorder.slot(array) is not None
 
 
-def forbid_replay() -> None:
-    """Makes a loop that is being recorded run its Python in every step."""
-    if recorder := _recorder.get():
-        recorder.faithful = False
+def vet(module: torch.nn.Module) -> None:
+    """Makes a loop that is being recorded run its Python in every step, if a module needs that.
+
+    A hook does, and so may a function or a layer that is not torch's own.
+    """
+    if (recorder := _recorder.get()) is None:
+        return
+    parts = list(module.modules()) if isinstance(module, Apply) else [module]
+    if isinstance(module, Apply):
+        origins = [getattr(f, "__module__", None) or "" for f in (module.f, *parts)]
+        recorder.faithful &= all(o.startswith(("torch", "neuralprocesses")) for o in origins)
+    recorder.faithful &= not any(m._forward_hooks or m._forward_pre_hooks for m in parts)
 
 
 def loop(like: Tensor, count: int, body: Any, state: torch.Generator | None, carry: Any) -> Any:

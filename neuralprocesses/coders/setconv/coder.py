@@ -16,6 +16,7 @@ from ...inputs.layout import channel_axis, coordinates, is_grid
 from ...inputs.masked import Masked
 from ...module import Module, Parameter, code
 from ...networks.field import Field
+from ...networks.patches import Near
 from ...networks.window import Box, Window
 from ...ops import Array
 from ..lattice import NEEDS_TARGETS, TOLERANCE, Lattice
@@ -141,7 +142,7 @@ def _code_set_conv(coder: SetConv, xz: Any, z: Any, x: Any) -> Any:
     if xz is None:
         raise ValueError("A SetConv needs an encoding at inputs, but got a global one.")
     if isinstance(xz, Lattice) and xz.near:
-        return x, _from_patches(coder, xz, z, x, xz.near.targets.anchors)
+        return x, _from_patches(coder, xz, z, x, xz.near)
     if isinstance(z, Masked):
         z = B.where(ops.convert(z.y, z.mask, "bool"), z.y, 0)
     axis = channel_axis(xz)
@@ -193,17 +194,17 @@ def _guard(z: Array, coder: SetConv, xz: Lattice, x: Any) -> Array:
     return xz.guard(z, extent, scale * reach(TOLERANCE), cells_read(coder, xz, x, None))
 
 
-def _from_patches(coder: SetConv, xz: Lattice, z: Array, x: Array, anchors: Array) -> Array:
+def _from_patches(coder: SetConv, xz: Lattice, z: Array, x: Array, near: Near) -> Array:
     """Reads each target off its own patch."""
-    *batch, n, width = ops.shape(z)[: -len(xz)]
-    pairing, box = _Pairing(coder, z, tuple(batch)), xz.window.box
+    batch, anchors = near.batch, near.targets.anchors
+    pairing, box = _Pairing(coder, z, batch), xz.window.box
     axes = []
     for i, targets in enumerate(coordinates(x)):
         axis = pairing.on_lattice(targets, xz, i, box, TOLERANCE)
         lone = (ops.flatten(a, 0)[:, None] for a in (axis.points - anchors[..., i], axis.fraction))
         axes.append(replace(axis, points=next(lone), fraction=next(lone)))
     values = _guard(dense.from_grid(axes, Field.pack(z, xz.window).z), coder, xz, x)
-    return ops.transpose(ops.reshape(values, (*batch, n, width)))
+    return ops.transpose(ops.reshape(values, (*batch, anchors.shape[1], values.shape[-1])))
 
 
 def _each(coordinates: Sequence[Array], other: Any) -> Any:
