@@ -201,3 +201,12 @@ def test_no_graph_is_kept_unless_asked(backend, nps, rng):
     )
     for name, gradient in expected.items():
         close(found[name], gradient)
+
+
+@pytest.mark.parametrize("name", ["torch", "tensorflow"])
+def test_a_box_follows_each_step_as_in_the_chain_rule(rng, name):
+    nps, (xc, yc, xt, yt) = BACKENDS[name].nps, task(rng)
+    model, xt = build(nps, "convgnp", boundary="box"), 3 * xt
+    expected = chain_rule(twin(model, "convgnp", boundary="box"), [(xc, yc)], xt, yt)
+    close(nps.ar_loglik(model, xc, yc, xt, yt, order="given"), expected)
+    assert numpy(nps.ar_predict(model, xc, yc, xt, num_samples=2)[2]).shape == (2, *yt.shape)

@@ -4,7 +4,7 @@ import pytest
 from neuralprocesses import Masked
 
 from .backends import BACKENDS
-from .helpers import build, close, numpy, same_prediction, task, weights
+from .helpers import build, close, numpy, same_prediction, task, total_loglik, weights
 
 DOES_NOT_FIT = "do not fit in the static grid"
 
@@ -88,3 +88,17 @@ def test_sampling_with_a_state(backend, nps, model, data):
     eager = run(backend.state(0), model, *data[:3])
     for a, b in zip(backend.compile(run)(backend.state(0), model, *data[:3]), eager, strict=True):
         close(a, b)
+
+
+@pytest.mark.parametrize("empty", [0, 2])
+def test_an_empty_set_in_two_dimensions(backend, nps, rng, empty):
+    model, data = build(nps, "convgnp", dim_x=2), task(rng, 2)
+    data[empty : empty + 2] = (array[..., :0] for array in data[empty : empty + 2])
+    reference = BACKENDS["torch"]
+    expected = reference.gradients(total_loglik, build(reference.nps, "convgnp", dim_x=2), *data)
+
+    def gradients():
+        return backend.gradients(lambda model: total_loglik(model, *data, span=2), model)
+
+    for name, gradient in backend.compile(gradients)().items():
+        close(gradient, expected[name], 1e-3)

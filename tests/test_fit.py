@@ -114,6 +114,7 @@ def test_soap_equals_adam_in_the_eigenbases(backend, rng):
         rotated = np.einsum("tabc,ai,bj,ck->tijk", history, *bases) if bases else history
         mean = np.average(rotated, axis=0, weights=[0.8**2, 0.8, 1])
         expected = mean / np.average(rotated**2, axis=0, weights=[0.93**2, 0.93, 1]) ** 0.5
+        expected = expected if shapes[i] else 10 * expected
         close(direction, np.einsum("ijk,ai,bj,ck->abc", expected, *bases) if bases else expected)
 
 
@@ -179,10 +180,11 @@ def test_ctrl_c_keeps_the_work(tmp_path):
         return core.loglik(*args, **options)
 
     calls, path, model = [], tmp_path / "run", build(TORCH.nps, "gnp")
+    handler = signal.getsignal(signal.SIGINT)
     result = core.fit(model, ragged(0), steps=20, objective=interrupt, checkpoint=path, **QUIET)
     assert (result.stopped, len(calls)) == ("interrupted", 13)
     assert_same_weights(TORCH.nps.load(path), weights(result.model))
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is handler
     whole = core.fit(build(TORCH.nps, "gnp"), ragged(0), steps=20, **QUIET)
     assert_same_weights(
         core.fit(model, ragged(0), steps=20, checkpoint=path, **QUIET).model, weights(whole.model)

@@ -13,6 +13,7 @@ from ..inputs.call import Sums
 from ..inputs.conversion import is_native
 from ..inputs.extent import all_known, hull
 from ..inputs.layout import as_points, point_rank
+from ..inputs.masked import Masked
 from ..inputs.task import Task
 from ..model import Model
 from ..ops import Array, State
@@ -40,10 +41,15 @@ class Rollout:
         self.steps = -(-self.size // self.block)
         self.wanted, slices = wanted, output_slices(task, outputs)
 
-        # This pass fixes the lattices around the context and all the targets.
-        sums = Sums((), (self.steps + 1) * self.block) if is_additive(model.encoder) else None
-        task.call.lattices = {}
-        model.encode(replace(task, call=replace(task.call, sums=sums)))
+        # A box without bounds is laid out anew in each step, as in an ordinary call.
+        sums, self.moving = (
+            None,
+            task.call.masked_extent and task.call.grid is None and task.call.bounds is None,
+        )
+        if not self.moving:  # One pass fixes the lattices around the context and all the targets.
+            sums = Sums((), (self.steps + 1) * self.block) if is_additive(model.encoder) else None
+            task.call.lattices = {}
+            model.encode(replace(task, call=replace(task.call, sums=sums)))
         self.x, self.aux_t = self.spread(_native_if_harmless(task)), task.call.aux_t
         if self.aux_t is not None:
             self.aux_t = self.spread(ops.flatten(self.aux_t, -point_rank(task.xt)))
@@ -90,26 +96,34 @@ class Rollout:
         def body(i: Any, state: Any, both: Any) -> Any:
             carried, carry = both
             block = Block(self, index, turn, i * self.block)
-            block.task = self._task(carried, turn < block.first, block.x, block.take(self.aux_t))
+            block.task = self._task(
+                carried, turn < block.first, block.x, block.take(self.aux_t), block.wanted
+            )
             block.encoding = self.model.encode(block.task)
             state, values, carry = step(state, block, carry)
             values = B.where(block.wanted, ops.match(self.task.like, values), 0)
             return state, (self.memory.add(carried, block.task.call.sums, block, values), carry)
 
         def encode_all() -> tuple[Task, Any]:
-            task = self._task(carried, turn >= 0, self.x, self.aux_t)
+            task = self._task(carried, turn >= 0, self.x, self.aux_t, self.wanted)
             return task, self.model.encode(task)
 
         carried = self.memory.start
         if self.steps:
-            state, (carried, carry) = ops.loop(self.x, self.steps, body, state, (carried, carry))
+            compiler = None if self.moving else self.x
+            state, (carried, carry) = ops.loop(compiler, self.steps, body, state, (carried, carry))
         return state, carry, encode_all
 
-    def _task(self, carried: Any, past: Array, xt: Array, aux_t: Array) -> Task:
+    def _task(self, carried: Any, past: Array, xt: Array, aux_t: Array, wanted: Array) -> Task:
         """Makes the task of predicting at ``xt``, given the context and the past targets."""
         task, (contexts, sums) = self.task, self.memory.recall(carried, past)
         call = replace(task.call, aux_t=aux_t, layout=None, sums=sums, extents={})
-        call.note_extent(xt, None, task.call.extent(task.xt))
+        if self.moving:
+            for old, new in zip(task.contexts, contexts, strict=True):
+                call.note_extent(*new, hull([task.call.extent(*old), call.extent(*new)]))
+            call.note_extent(xt, None, call.extent(xt, Masked(xt, wanted)))
+        else:
+            call.note_extent(xt, None, task.call.extent(task.xt))
         return replace(task, contexts=contexts, xt=xt, call=call, batch=self.batch)
 
 

@@ -133,7 +133,8 @@ def scan_points(
 def loop(like: Array, count: int, body: Callable[..., Any], state: State | None, carry: Any) -> Any:
     """Runs ``state, carry = body(i, state, carry)`` for ``0 <= i < count``, compiled once.
 
-    The carry is a nest of arrays that keep their shapes and types.
+    The carry is a nest of arrays that keep their shapes and types. If ``like`` is no array of a
+    framework, the loop stays in Python.
     """
 
 

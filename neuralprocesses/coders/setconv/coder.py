@@ -217,6 +217,11 @@ def _each(coordinates: Sequence[Array], other: Any) -> Any:
 
 def _transfer(axes: Sequence[Axis], values: Array, onto: bool) -> Array:
     """Moves values onto a grid or off it, in the way that costs least."""
+    if axes[0].points.shape[1] == 0:
+        # TensorFlow's graph optimiser crashes on some products of empty arrays.
+        sizes = [axis.size for axis in axes] if onto else [0]
+        nothing = B.sum(ops.flatten(values, 0)[:0]) * axes[0].sharpness  # It keeps the gradients.
+        return ops.broadcast_to(nothing, (values.shape[0], *sizes, values.shape[-1]))
     method: Any = dense
     if axes[0].width is not None:
         method = min(dense, windowed, key=lambda m: m.cost(axes, values.shape[-1]))
