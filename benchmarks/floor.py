@@ -37,6 +37,8 @@ def count(function, *args):
 def peak(framework, dtype):
     """Returns the best rate of a large convolution and of a large matrix product, a second."""
     torch.backends.cuda.matmul.allow_tf32 = True  # Convolutions use it by default.
+    emulated = framework.device == "cpu" and not torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    dtype = "float32" if emulated else dtype
     size = 1 if framework.device == "cpu" else 4
 
     def draw(*shape):

@@ -1,7 +1,8 @@
 """Records of the settings that give weights their meaning, such as a grid's resolution.
 
-They travel with the weights in a ``state_dict``, as JSON in an array of whole numbers. That
-survives a change of floating type, an average of checkpoints, and ``weights_only=True``.
+They travel with the weights in a ``state_dict``, as JSON in a floating array of fixed size. That
+survives what is done to weights: a change of type, a running average, a filter by shape, and
+``weights_only=True``.
 """
 
 import json
@@ -13,12 +14,15 @@ from . import ops
 from .ops import Array
 
 KEY = "geometry"
+SIZE = 512
 
 
 def record(module: Any) -> np.ndarray | None:
     """Writes down the geometry of one module, if it has any."""
     settings = {name: getattr(module, name) for name in module._geometry}
-    return np.array(list(json.dumps(settings).encode()), "int32") if settings else None
+    return (
+        np.array(list(json.dumps(settings).encode().ljust(SIZE)), "float32") if settings else None
+    )
 
 
 def read(array: Array, name: str) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from .inputs import arguments
 from .inputs.call import Call
 from .inputs.reading import read_task
 from .inputs.task import Dims, Task, split_data, split_state, with_state
-from .module import Module, as_module, iterate_parameters, walk
+from .module import Apply, Module, as_module, iterate_parameters, walk
 from .networks.field import GridModule
 from .networks.linear import PointModule
 from .ops import Array
@@ -118,7 +118,7 @@ class Model(Module):
     def prediction(self, task: Task, state: Any, num_samples: int | None, dtype_lik: Any) -> Any:
         """Does the rest of :meth:`forward` for a checked task."""
         xz, z = self.encode(task)
-        least = len(latents(z)[:1])  # Without a latent variable, no sample is needed.
+        least = 1 if latents(z) else 0  # Without a latent variable, no sample is needed.
         shape = () if num_samples is None else (arguments.count("num_samples", num_samples, least),)
         state, samples = draw_latents(state, z, shape)
         prediction = self.decode(task, xz, samples)
@@ -176,6 +176,9 @@ class Model(Module):
         dims = self.dims
         if not (aux_t and any(isinstance(coder, Augment) for coder in coders)):
             dims = replace(dims, aux_t=0)
+            if isinstance(self.decoder, Apply):  # It shows an encoder, in a whole model's call.
+                call.aux_t = None
+        # Any parameter has the model's type and device, and the scales are at hand.
         scales = [c.log_scale for c in coders if isinstance(c, SetConv) and c.learnable]
         like = scales[0] if scales else next((p for _, p in iterate_parameters(self)), None)
         like = self._default_array() if like is None else like

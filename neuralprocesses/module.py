@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
 from plum import Dispatcher
 
 from . import geometry, ops
@@ -244,6 +245,24 @@ def named_parameters(module: Module, buffers: bool = False) -> dict[str, Array]:
     return dict(unique.values())
 
 
+def geometry_records(module: Module) -> dict[str, np.ndarray]:
+    """Lists the entries that a ``state_dict`` has for the settings of the weights."""
+    records = {at + geometry.KEY: geometry.record(m) for at, m in named_modules(module)}
+    return {key: record for key, record in records.items() if record is not None}
+
+
+def geometry_changes(
+    module: Module, values: Mapping[str, Array], prefix: str = ""
+) -> dict[str, tuple[Module, dict[str, Any]]]:
+    """Checks the records among ``values``, and lists for each what its module must take over."""
+    parts = {at + geometry.KEY: part for at, part in named_modules(module, prefix)}
+    return {
+        key: (part, geometry.changes(part, geometry.read(values[key], key)))
+        for key, part in parts.items()
+        if part._geometry and key in values
+    }
+
+
 def set_parameters(module: Module, values: Mapping[str, Array]) -> None:
     """Overwrites all parameters in place, or none if the values do not fit.
 
@@ -252,10 +271,8 @@ def set_parameters(module: Module, values: Mapping[str, Array]) -> None:
         values: NumPy or native arrays, named as by :func:`named_parameters`. Those of a
             ``state_dict`` also record their boundary and resolution, which are checked.
     """
-    values, changes = dict(values), []
-    for prefix, part in named_modules(module):
-        if part._geometry and (key := prefix + geometry.KEY) in values:
-            changes.append((part, geometry.changes(part, geometry.read(values.pop(key), key))))
+    changes = geometry_changes(module, values)
+    values = {name: value for name, value in values.items() if name not in changes}
     parameters = named_parameters(module, buffers=len(values) > len(named_parameters(module)))
     if parameters.keys() != values.keys():
         raise ValueError(
@@ -269,7 +286,7 @@ def set_parameters(module: Module, values: Mapping[str, Array]) -> None:
                 f"values[{name!r}] has shape {ops.shape(values[name])}, "
                 f"but the parameter has shape {ops.shape(parameter)}."
             )
-    for change in changes:
+    for change in changes.values():
         geometry.apply(*change)
     for name, parameter in parameters.items():
         module._assign(name, ops.match(parameter, values[name]))

@@ -71,7 +71,8 @@ def test_foreign_layers_load_into_a_given_model_with_their_buffers(path, rng):
 
     def make():
         base = build(nps, "convgnp")
-        return nps.Model(base.encoder, nps.Chain(torch.nn.BatchNorm1d(2), abs, base.decoder))
+        norm = torch.nn.BatchNorm1d(2).to(TORCH.array(0).device)
+        return nps.Model(base.encoder, nps.Chain(norm, abs, base.decoder))
 
     model, data = make(), task(rng)[:3]
     model(*data)

@@ -156,7 +156,7 @@ def test_collating_in_a_data_loader_equals_separate_calls():
     model = nps.construct_convgnp(dim_aux_t=1, points_per_unit=8, unet_channels=(4,))
 
     def score(b):
-        return nps.loglik(model, b["contexts"], b["xt"], b["yt"], aux_t=b["aux_t"]).detach()
+        return nps.loglik(model, b["contexts"], b["xt"], b["yt"], aux_t=b["aux_t"]).detach().cpu()
 
     (batch,) = torch.utils.data.DataLoader(tasks, 3, collate_fn=partial(data.collate, multiple=4))
     assert batch["xt"].shape == (3, 1, 8)

@@ -83,6 +83,11 @@ def test_that_one_wait_checks_the_support_too(waits, likelihood):
     assert len(waits) == 1
 
 
+def test_that_wait_copes_with_no_targets(waits):
+    model, contexts, xt, yt, _ = example(nps, *CASES["poisson"])
+    assert not nps.loglik(model, contexts, xt[..., :0], yt[..., :0]).any()
+
+
 @needs_cuda
 @pytest.mark.parametrize("name", CASES)
 def test_a_step_on_a_gpu_gives_the_same_and_synchronises_once(name):

@@ -50,7 +50,7 @@ def test_a_large_image_trains_as_with_the_plain_kernels(rng, monkeypatch):
     options = {"dim_x": 2, "points_per_unit": 28, "unet_channels": (64, 64), "unet_strides": (1, 2)}
     model, data, used = build(TORCH.nps, "convgnp", **options), task(rng, 2), set()
     data[2], data[3] = np.tile(data[0], 30), np.tile(data[1], 30)
-    model.double()
+    model.double().cpu()  # Only there are these kernels used.
     monkeypatch.setattr(layers, "LARGE_IMAGE", np.inf)
     expected = TORCH.gradients(total_loglik, model, *data)
     for name in ("conv_by_winograd", "conv_transpose_by_phase"):

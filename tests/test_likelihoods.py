@@ -166,7 +166,7 @@ def test_spike_likelihoods_show_their_parameters():
         head("bernoulli-gamma", TORCH.array(z[:, :4])),
     )
     for i, pair in enumerate([(beta.slab.alpha, gamma.slab.k), (beta.slab.beta, gamma.slab.scale)]):
-        close(np.stack(pair), 2 * [1e-3 + softplus(z[:, i])])
+        close(np.stack(list(map(numpy, pair))), 2 * [1e-3 + softplus(z[:, i])])
     close(beta.logprobs, np.moveaxis(special.log_softmax(z[:, 2:], axis=1), 1, -1))
     assert (beta.spikes, gamma.spikes) == ((1, 0), (0,))
 
@@ -190,7 +190,7 @@ def test_poisson_is_accurate_from_small_to_large_rates():
     d = head("poisson", TORCH.array((rate + np.log(-np.expm1(-rate)))[:, None], "float64"))
     theirs = stats.poisson(numpy(d.rate))
     close(d.entropies(), stats.entropy(theirs.pmf(np.arange(4000)[:, None, None, None])), 1e-6)
-    np.testing.assert_array_equal(d.quantile(0.9), theirs.ppf(0.9))
+    np.testing.assert_array_equal(numpy(d.quantile(0.9)), theirs.ppf(0.9))
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -171,7 +171,8 @@ def test_loglik_and_its_options(backend, nps, model, rng):
     close(score[0], expected(numpy(prediction.covariance)[0]))
     assert numpy(score).dtype == ("float32" if backend.name == "jax" else "float64")
     close(nps.loglik(model, xc, yc, xt, yt, normalise=True), numpy(score) / [3, 5])
-    close(nps.loglik(model, xc, yc, xt, yt, fix_noise=1)[0], expected(function + np.eye(5)))
+    close(nps.loglik(model, xc, yc, xt, yt, fix_noise=2)[0], expected(2 * np.eye(5)))
+    close(prediction.with_noise(2).logpdf(yt)[0], expected(function + 2 * np.eye(5)))
     close(nps.loglik(model, xc, yc, xt, Masked(np.nan_to_num(yt), yt == yt)), score)
     assert numpy(nps.loglik(model, xc, yc, xt, yt, dtype_lik=np.float32)).dtype == "float32"
     _, with_state = nps.loglik(backend.state(0), model, [(xc, yc)], xt, yt, num_samples=17)

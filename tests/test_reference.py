@@ -3,8 +3,10 @@
 make agreement ARGS="--options tests/files/reference.json --keep tests/files/reference.npz"
 """
 
+import importlib
 import io
 import pickle
+from copy import deepcopy
 from pathlib import Path
 
 import lab as B
@@ -17,7 +19,7 @@ import neuralprocesses as core
 from benchmarks import agreement
 
 from .backends import BACKENDS
-from .helpers import build, close, numpy, points, same_prediction, task
+from .helpers import build, close, numpy, points, same_prediction, task, weights
 
 CASES = agreement.read(Path(__file__).parent / "files" / "reference.npz")
 LEARNT, FIXED, _, _, GNP = CASES
@@ -73,7 +75,8 @@ def test_a_box_holds_masked_points_unless_they_are_not_finite(nps):
 def test_load_state_dict_takes_the_references_weights_and_keeps_their_box(tmp_path):
     first, second = (TORCH.construct_convgnp(**FIXED[1]) for _ in range(2))
     original = state_dict(FIXED)
-    first.load_state_dict(original)
+    first.load_state_dict(original, assign=True)
+    assert {p.dtype for p in first.parameters()} == {torch.float32}
     assert original.keys() == state_dict(FIXED).keys()
     second.load_state_dict(through_a_file(first.state_dict()))
     predicts_as_the_reference(first, FIXED)
@@ -118,15 +121,19 @@ def test_a_state_dict_is_refused_under_another_geometry(trained, built, message)
     state = through_a_file(source.state_dict())
     with pytest.raises(ValueError, match=message):
         TORCH.set_parameters(model, state)
+    state, before = {name: w + 0.25 for name, w in state.items()}, deepcopy(weights(model))
+    assert all(w.shape == model.state_dict()[n].shape for n, w in state.items() if "geometry" in n)
     with pytest.raises(ValueError, match=message):
         model.load_state_dict(state, strict=False)
+    assert all((w == before[name]).all() for name, w in weights(model).items())
 
 
 def test_the_geometry_is_needed_and_survives_arithmetic(rng):
     source, model = build(TORCH, "convgnp", boundary="box"), build(TORCH, "convgnp", span=3)
     with pytest.raises(RuntimeError, match=r"Missing.*encoder\.disc\.geometry"):
         model.load_state_dict(TORCH.named_parameters(source))
-    model.load_state_dict({name: (w + w + w) / 3 for name, w in source.state_dict().items()})
+    average = {name: w.clone().lerp_(w, 0.1) for name, w in source.state_dict().items()}
+    model.load_state_dict({name: (w + w + w) / 3 for name, w in average.items()})
     data = task(rng)[:3]
     same_prediction(model(*data), source(*data))
 
@@ -153,8 +160,11 @@ def test_the_references_weights_are_refused_under_other_arguments(case, options,
 
 
 def test_a_resolution_that_nothing_confirms_gets_a_warning():
-    with pytest.warns(UserWarning, match="points_per_unit=10.0, but nothing in them confirms"):
+    with pytest.warns(
+        UserWarning, match="points_per_unit=10.0, but nothing in them confirms"
+    ) as caught:
         TORCH.construct_convgnp(**LEARNT[1]).load_state_dict(state_dict(LEARNT))
+    assert caught[0].filename == __file__
     with pytest.warns(UserWarning, match="far from the initial ones") as caught:
         TORCH.import_reference(state_dict(LEARNT), **LEARNT[1] | {"points_per_unit": 20})
     assert caught[0].filename == __file__
@@ -221,6 +231,24 @@ def test_an_aggregate_shows_the_parameters_of_spikes(nps, rng):
         alone = model(*context, xs[i])
         close(prediction.slab.k[i], alone.slab.k[:, output : output + 1])
         close(prediction.logprobs[i], alone.logprobs[:, output : output + 1])
+
+
+def test_the_plain_encoding_ignores_aux_t(nps, rng):
+    encoder = nps.Model(build(nps, "convgnp", dim_aux_t=1).encoder, lambda z: z)
+    *data, aux_t = task(rng)
+    close(encoder(*data, aux_t=aux_t), encoder(*data), 0)
+
+
+def test_a_generator_gives_arrays_of_the_framework_of_its_dtype(backend, nps):
+    dtype = importlib.import_module(backend.name.replace("jax", "jax.numpy")).float32
+    gens = nps.construct_predefined_gens(dtype, dim_y=2, num_tasks=16)
+    for tasks in (gens["eq"], pickle.loads(pickle.dumps(gens["mixture"]))):
+        (batch,), plain = tasks.epoch(), tasks.batch(0)
+        for key in plain:
+            pairs = zip(*(core.ops.list_arrays(b[key]) for b in (batch, plain)), strict=True)
+            for ours, expected in pairs:
+                assert isinstance(ours, type(backend.array(0)))
+                close(ours, expected, 1e-6)
 
 
 def test_the_plain_encoding_can_be_taken_through_the_unet_by_hand(nps, rng):

@@ -74,3 +74,23 @@ def test_a_model_is_a_keras_model(rng, tmp_path):
     other = roughen(build(nps, "convgnp"), 1)
     other.load_weights(tmp_path / "model")
     same_prediction(other(*data), model(*data), tolerance=0)
+
+
+def test_a_keras_model_around_one_saves_and_freezes_it(rng, tmp_path):
+    def wrap(inner):
+        outer = keras.Model()
+        outer.inner, outer.built = inner, True
+        return outer
+
+    model, data, path = build(nps, "convgnp"), task(rng)[:3], tmp_path / "outer.weights.h5"
+    wrap(model).save_weights(path)
+    other = wrap(roughen(build(nps, "convgnp"), 1))
+    other.load_weights(path)
+    same_prediction(other.inner(*data), model(*data), tolerance=0)
+    with pytest.raises(ValueError, match="points_per_unit"):
+        wrap(build(nps, "convgnp", points_per_unit=4)).load_weights(path)
+
+    other.inner.trainable = False
+    assert not other.trainable_weights
+    other.inner.trainable = True
+    assert len(other.trainable_weights) == len(weights(model))

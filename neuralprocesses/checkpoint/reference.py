@@ -10,7 +10,6 @@ import itertools
 import math
 import os
 import re
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
@@ -30,6 +29,7 @@ from ..inputs import arguments
 from ..model import Model
 from ..module import (
     Module,
+    geometry_records,
     iterate_parameters,
     named_modules,
     named_parameters,
@@ -121,14 +121,12 @@ def recognise(module: Module, weights: Mapping[str, Array]) -> bool:
 
 def take_in(model: Any, weights: Mapping[str, Array]) -> dict[str, Array]:
     """Puts a model in the reference's box, and returns its weights as a ``state_dict`` of ours."""
-    modules = dict(named_modules(model))
-    grids = [module for module in modules.values() if isinstance(module, Discretisation)]
+    grids = [module for module in walk(model) if isinstance(module, Discretisation)]
     values = _translate(model, weights, stated=False)
     for grid in grids:
         box = {"boundary": "box", "bounds": None, "multiple": box_multiple(model.decoder[0])}
         geometry.apply(grid, geometry.changes(grid, box))
-    records = {prefix + geometry.KEY: geometry.record(m) for prefix, m in modules.items()}
-    return values | {name: record for name, record in records.items() if record is not None}
+    return values | geometry_records(model)
 
 
 def _by_role(names: Iterable[str]) -> dict[tuple[Any, ...], str]:
@@ -234,9 +232,8 @@ def _check_scales(grid: Discretisation, scales: list[tuple[SetConv, float]], sta
         doubt = "nothing in them confirms it"
     else:
         return
-    warnings.warn(
+    arguments.warn(
         f"Weights of neuralprocesses 0.2.7 do not record their resolution. They are loaded at "
         f"points_per_unit={grid.points_per_unit}, but {doubt}. Check that it is the one of "
-        "training, and state it in import_reference.",
-        stacklevel=4,
+        "training, and state it in import_reference."
     )

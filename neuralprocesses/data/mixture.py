@@ -25,7 +25,7 @@ class MixtureGenerator(Tasks):
             raise ValueError(f"gens differ in their batches in an epoch: {sorted(lengths)}.")
         first = gens[0]
         super().__init__(first.dtype, seed, first.num_batches * first.batch_size, first.batch_size)
-        self.gens = gens
+        self.gens, self._home = gens, first._home
         self._depth: int = 1 + max(g._depth if isinstance(g, MixtureGenerator) else 0 for g in gens)
 
     def source(self, index: int) -> Tasks:

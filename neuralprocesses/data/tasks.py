@@ -4,28 +4,31 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import lab as B
 import numpy as np
 
+from .. import ops
 from ..inputs import arguments
 from ..inputs.aggregate import Aggregate, AggregateInput
+from ..inputs.conversion import is_native
 from ..ops import Array
 
 Pair = tuple[Array, Array]
 
 
 class Tasks(ABC):
-    """An endless, seeded sequence of batches of tasks, in NumPy.
+    """An endless, seeded sequence of batches of tasks.
 
     A batch is a dict with ``contexts``, a list of pairs ``(xc, yc)``, and ``xt`` and ``yt``.
     A subclass implements :meth:`draw`.
 
     Args:
-        dtype: A floating type of any framework. Arrays are NumPy's of that precision, by
-            default float32.
+        dtype: A floating type, by default NumPy's float32. With that of a framework,
+            :meth:`generate_batch` and :meth:`epoch` give the framework's arrays.
         seed: Determines all batches.
         num_tasks: The number of tasks in an epoch, a multiple of ``batch_size``.
         batch_size: The number of tasks in a batch.
-        device: Has no effect, since a model brings arrays to its own device.
+        device: Where a framework's arrays are put.
 
     Attributes:
         num_batches: The number of batches in an epoch.
@@ -50,7 +53,7 @@ class Tasks(ABC):
                 f"num_tasks must be a multiple of batch_size, but {num_tasks} is not one of "
                 f"{batch_size}."
             )
-        self.position = 0
+        self.position, self._home = 0, (dtype or self.dtype, device)
 
     @abstractmethod
     def draw(self, rng: np.random.Generator, index: int) -> dict[str, Any]:
@@ -61,7 +64,7 @@ class Tasks(ABC):
         return {}
 
     def batch(self, index: int, scores: bool = True) -> dict[str, Any]:
-        """Makes a batch that depends only on the seed and ``index``.
+        """Makes a batch in NumPy that depends only on the seed and ``index``.
 
         Args:
             index: The batch's place in the sequence.
@@ -75,7 +78,17 @@ class Tasks(ABC):
         """Makes the next batch."""
         batch = self.batch(self.position)
         self.position += 1
-        return batch
+        dtype, device = self._home
+        if isinstance(dtype, str | np.dtype) or not is_native(B.zeros(dtype)):
+            return batch
+        with B.on_device(device):
+            like = B.zeros(dtype)
+
+        def convert(array: Array) -> Array:
+            wide = array.dtype == np.float64
+            return ops.convert(like, array, ops.widest_float(like) if wide else array.dtype.name)
+
+        return {key: ops.map_arrays(convert, value) for key, value in batch.items()}
 
     def epoch(self) -> Iterator[dict[str, Any]]:
         """Iterates over the next ``num_batches`` batches."""

@@ -45,9 +45,9 @@ class AggregateDistribution(AsElements, Distribution):
         """The distribution of the function, without the noise of observations."""
         return replace(self, joint=self.joint.noiseless)
 
-    def with_noise(self, variance: float) -> Self:
+    def with_noise(self, variance: float, alone: bool = False) -> Self:
         """Replaces the variance of the noise by a constant."""
-        return replace(self, joint=self.joint.with_noise(variance))
+        return replace(self, joint=self.joint.with_noise(variance, alone))
 
     def logpdf(self, y: Any) -> Array:
         checks, like = Checks(), self.joint.template

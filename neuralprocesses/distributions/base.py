@@ -93,8 +93,11 @@ class Distribution(ops.Structure, ABC):
         r"""Computes :math:`\mathrm{KL}(\text{self} \,\|\, \text{other})`, ``(*b,)``."""
         raise self._lacks("kl")
 
-    def with_noise(self, variance: float) -> Self:
-        """Replaces the variance of the noise by a constant."""
+    def with_noise(self, variance: float, alone: bool = False) -> Self:
+        """Replaces the variance of the noise by a constant.
+
+        With ``alone``, a Gaussian also loses the covariance of its function.
+        """
         raise ValueError(
             f"A {type(self).__name__} prediction has no variance of noise to replace. "
             "fix_noise and with_noise are for 'het', 'lowrank', 'mixture' and 'student-t'."

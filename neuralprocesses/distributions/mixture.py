@@ -41,7 +41,7 @@ class GaussianMixture(Independent):
     def var(self) -> Array:
         return choice.total_variance(self.logprobs, self.means, self.variances)
 
-    def with_noise(self, variance: float) -> Self:
+    def with_noise(self, variance: float, alone: bool = False) -> Self:
         """Replaces the variance of every component by a constant."""
         variance = arguments.positive("The variance of the noise", variance)
         return replace(self, variances=ops.full(self.means, ops.shape(self.means), variance))

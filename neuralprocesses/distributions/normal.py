@@ -105,10 +105,10 @@ class MultiOutputNormal(AsMatrices, Distribution):
         """The distribution of the function, without the noise of observations."""
         return replace(self, _nugget=None)
 
-    def with_noise(self, variance: float) -> Self:
-        """Replaces the variance of the noise by a constant."""
+    def with_noise(self, variance: float, alone: bool = False) -> Self:
         variance = arguments.positive("The variance of the noise", variance)
-        return replace(self, _nugget=ops.full(self._mean, self._mean.shape, variance))
+        noise = ops.full(self._mean, self._mean.shape, variance)
+        return replace(self, _kernel=None if alone else self._kernel, _nugget=noise)
 
     def _noise_or_zero(self) -> Array:
         if self._nugget is None:

@@ -37,7 +37,7 @@ class StudentT(Independent):
     def var(self) -> Array:
         return self.scale * self.scale * self.df / (self.df - 2)
 
-    def with_noise(self, variance: float) -> Self:
+    def with_noise(self, variance: float, alone: bool = False) -> Self:
         """Rescales to a constant variance, and keeps the degrees of freedom."""
         variance = arguments.positive("The variance of the noise", variance)
         return replace(self, scale=B.sqrt(variance * (self.df - 2) / self.df))

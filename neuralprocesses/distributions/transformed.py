@@ -59,9 +59,9 @@ class Transformed(Distribution):
         """The map of the function without noise, which is added before the map."""
         return replace(self, base=self.base.noiseless)
 
-    def with_noise(self, variance: float) -> Self:
+    def with_noise(self, variance: float, alone: bool = False) -> Self:
         """Replaces the variance of the noise, before the map, by a constant."""
-        return replace(self, base=self.base.with_noise(variance))
+        return replace(self, base=self.base.with_noise(variance, alone))
 
     def check_support(self, values: Masked, name: str, checks: Checks) -> None:
         self.bijection.image.check(values, name, checks)

@@ -88,7 +88,7 @@ def scorer(task: Task, fix_noise: Any = None, dtype_lik: Any = None) -> Callable
                 f"{(*task.batch, *prediction.shape)}.\nArrays are (batch, channels, points)."
             )
         prediction = prediction.astype(dtype)
-        prediction = prediction if noise is None else prediction.with_noise(noise)
+        prediction = prediction if noise is None else prediction.with_noise(noise, alone=True)
         values = Masked(ops.cast(task.yt.y, dtype), task.yt.mask)
         check_support(prediction, task)
         return prediction.log_density(values)

@@ -35,7 +35,7 @@ def elbo(
         num_samples: Number of samples for the expectation.
         normalise: Divide by the number of observed values that are scored.
         subsume_context: Score the context as well as the targets.
-        fix_noise: Use this variance for the noise, in place of the predicted one.
+        fix_noise: Score only the mean, with independent noise of this variance around it.
         dtype_lik: Type to compute in. By default float64, where the device has it.
         options: ``aux_t`` and the static sizes, for the model.
 

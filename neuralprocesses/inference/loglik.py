@@ -37,7 +37,7 @@ def loglik(
         num_samples: Number of samples of the latent variable, if the model has one.
         batch_size: Number of those that are decoded at a time. It changes no result.
         normalise: Divide by the number of observed target values.
-        fix_noise: Use this variance for the noise, in place of the predicted one.
+        fix_noise: Score only the mean, with independent noise of this variance around it.
         dtype_lik: Type to compute in. By default float64, where the device has it.
         importance_weighted: Draw the latent variable given the targets too, and correct for
             that. It estimates the same number, better if the model was trained by :func:`elbo`.

@@ -1,7 +1,11 @@
 """Checks of the arguments that configure a model."""
 
 import difflib
+import inspect
+import itertools
 import math
+import traceback
+import warnings
 from collections.abc import Callable, Collection, Sequence
 from numbers import Integral, Real
 from typing import Any, TypeVar
@@ -87,3 +91,11 @@ def reject_keywords(
         close = difflib.get_close_matches(keyword, options, n=1)
         hint = f"Did you mean {close[0]!r}?" if close else f"It takes {', '.join(options)}."
         raise TypeError(f"{function.__qualname__}() has no argument {keyword!r}. {hint}")
+
+
+def warn(message: str) -> None:
+    """Warns at the user's own line, past this package and torch's module calls."""
+    frames = traceback.walk_stack(inspect.currentframe())
+    packages = (frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in frames)
+    inside = itertools.takewhile({"neuralprocesses", "torch"}.__contains__, packages)
+    warnings.warn(message, stacklevel=1 + len(list(inside)))

@@ -1,9 +1,5 @@
 """Converts and checks the data of a call."""
 
-import inspect
-import itertools
-import traceback
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,6 +9,7 @@ import numpy as np
 
 from .. import ops
 from ..ops import Array
+from . import arguments
 from .aggregate import AggregateInput, join_inputs
 from .call import Call
 from .conversion import as_array, is_native, read_inputs
@@ -189,10 +186,9 @@ def read_task(
         s.settle(*(next(values) for _ in summary))
 
     if all(s.unseen for s in sets) and not all(s.complete for s in sets):
-        warnings.warn(
+        arguments.warn(
             "Every context point of this batch is masked or NaN. In a mask, 1 or True "
-            "means observed: is it inverted?",
-            stacklevel=_caller_level(),
+            "means observed: is it inverted?"
         )
     pairs = [(s.x, s.encoding(like, batch)) for s in sets]
     for s, (x, y) in zip((*sets, targets), (*pairs, (targets.x, None)), strict=True):
@@ -203,13 +199,6 @@ def read_task(
         if fetched and all(array is not None for array in fetched):
             call.values[id(yt)] = Masked(*[*fetched, None][:2]), yt
     return Task(pairs, None if whole_set else targets.x, yt, call, like, batch)
-
-
-def _caller_level() -> int:
-    """Counts the frames up to the user's, past this package and torch's module calls."""
-    frames = traceback.walk_stack(inspect.currentframe())
-    packages = (frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in frames)
-    return sum(1 for _ in itertools.takewhile({"neuralprocesses", "torch"}.__contains__, packages))
 
 
 def _with_one_point(like: Array, values: Any, batch_rank: int) -> Any:

@@ -19,6 +19,7 @@ from ..ops import Array
 implements = ops.implementer(B.JAXNumeric)
 
 implements(ops.convert)(lambda like, value, dtype: jnp.asarray(value, dtype))
+implements(ops.emulates_bfloat16)(lambda like: False)  # XLA widens it where it must.
 implements(ops.widest_float)(lambda like: jax.dtypes.canonicalize_dtype(float).name)
 implements(ops.stop_gradient)(lax.stop_gradient)
 implements(ops.full)(lambda like, shape, value: jnp.full(shape, value, like.dtype))

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from .arrays import cast, match
-from .primitives import Array
+from .primitives import Array, emulates_bfloat16
 
 NARROW = 16
 """Layers with fewer channels gain nothing, and include those that make the prediction."""
@@ -31,4 +31,7 @@ def mixed(layer: Callable[..., Array], x: Array, weight: Array, bias: Array, *ar
     dtype = matrix_dtype.get()
     if dtype is None or min(weight.shape[:2]) < NARROW:
         return layer(x, weight, bias, *args)
-    return match(x, layer(*(cast(array, dtype) for array in (x, weight, bias)), *args))
+    rounded = [cast(array, dtype) for array in (x, weight, bias)]
+    if emulates_bfloat16(x):  # The numbers stay close to those of a device that has it.
+        rounded = [match(x, array) for array in rounded]
+    return match(x, layer(*rounded, *args))

@@ -66,6 +66,11 @@ def widest_float(like: Array) -> Any:
 
 
 @primitive
+def emulates_bfloat16(like: Array) -> Any:
+    """Tells whether matrix work in bfloat16 is far slower than in float32, on this device."""
+
+
+@primitive
 def fetch(like: Array, arrays: Sequence[Array]) -> Any:
     """Copies small arrays to NumPy, waiting for the device once.
 

@@ -3,9 +3,11 @@
 import os
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
-from ..checkpoint.files import load, save
+from ..checkpoint.files import load, save, snapshot
+from ..module import geometry_records, set_parameters
 from .module import Module
 
 
@@ -31,9 +33,34 @@ class KerasModel(Module, tf.keras.Model):
         """All variables."""
         return list(self.variables)
 
-    def save_weights(self, filepath: str | os.PathLike[str]) -> None:
+    @property
+    def trainable(self) -> bool:
+        """Whether any variable is trained. Setting it freezes or frees them all."""
+        return bool(self.trainable_variables) or not self.variables
+
+    @trainable.setter
+    def trainable(self, value: bool) -> None:
+        for variable in self.variables:
+            variable._trainable = bool(value)  # TensorFlow has no public way.
+
+    def save_own_variables(self, store: Any) -> None:
+        """Puts the weights in the file that Keras writes for a model around this one."""
+        for name, value in (snapshot(self) | geometry_records(self)).items():
+            store[name] = value
+
+    def load_own_variables(self, store: Any) -> None:
+        """Undoes :meth:`save_own_variables`."""
+        set_parameters(self, {name: np.asarray(store[name]) for name in store.keys()})  # noqa: SIM118
+
+    def save_weights(self, filepath: str | os.PathLike[str], overwrite: bool = True) -> None:
         """Writes the file of :func:`save`, under any name."""
+        if not overwrite and os.path.exists(filepath):
+            raise FileExistsError(f"{filepath} exists, and overwrite is False.")
         save(self, filepath)
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        """Refuses to write a file that Keras could not read."""
+        raise TypeError("Keras cannot rebuild this model. Use nps.save(model, path) and nps.load.")
 
     def load_weights(self, filepath: str | os.PathLike[str]) -> None:
         """Reads a file from :meth:`save_weights`, or from :func:`save` on any backend."""

@@ -13,6 +13,7 @@ import lab as B
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import record
+from tensorflow.python.util import _pywrap_utils
 
 from .. import ops
 from ..ops import Array
@@ -56,6 +57,12 @@ implements(ops.cholesky)(tf.linalg.cholesky)
 implements(ops.eigenvectors)(lambda a: tf.linalg.eigh(a)[1])
 implements(ops.qr_triangle)(lambda a: tf.linalg.qr(a).r)
 ops.is_random_state.register(tf.random.Generator, lambda value: True)
+
+
+@implements(ops.emulates_bfloat16)
+def _emulates_bfloat16(like: Array) -> bool:
+    native = _pywrap_utils.IsDataTypeSupportedByOneDNNOnThisCPU(tf.bfloat16)
+    return not (native or tf.config.get_visible_devices("GPU"))
 
 
 @implements(ops.convert)

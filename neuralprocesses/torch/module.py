@@ -8,7 +8,7 @@ import torch
 
 from .. import geometry
 from ..checkpoint import reference
-from ..module import Parameter, code
+from ..module import Parameter, code, geometry_changes
 from ..native import Native
 from ..ops import dtype_name
 from . import layers, primitives, special  # noqa: F401
@@ -72,12 +72,14 @@ class Module(Native, torch.nn.Module):
         # This is torch's own copy of the dictionary, from which it goes on to load our parts.
         own = {k.removeprefix(prefix): v for k, v in state_dict.items() if k.startswith(prefix)}
         if reference.recognise(self, own):
-            for name in own:
-                del state_dict[prefix + name]
+            like = [state_dict.pop(prefix + name) for name in own][-1]
             for name, value in reference.take_in(self, own).items():
-                state_dict[prefix + name] = torch.as_tensor(value)
-        if self._geometry and (key := prefix + geometry.KEY) in state_dict:
-            geometry.apply(self, geometry.changes(self, geometry.read(state_dict.pop(key), key)))
+                state_dict[prefix + name] = torch.as_tensor(value).to(torch.as_tensor(like))
+        # The records of all parts are checked now, before any weight is overwritten.
+        changes, key = geometry_changes(self, state_dict, prefix), prefix + geometry.KEY
+        if key in changes:
+            geometry.apply(*changes[key])
+            del state_dict[key]
         elif self._geometry:
             _metadata, _strict, missing_keys, *_ = args
             missing_keys.append(key)

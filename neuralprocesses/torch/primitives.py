@@ -57,6 +57,12 @@ def _widest_float(like: Tensor) -> str:
     return "float32" if like.is_mps else "float64"
 
 
+@implements(ops.emulates_bfloat16)
+def _emulates_bfloat16(like: Tensor) -> bool:
+    native = torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return like.is_cpu and not native
+
+
 @implements(ops.is_concrete)
 def _is_concrete(*arrays: Tensor) -> bool:
     traced = arrays[0].is_meta or torch.compiler.is_compiling()
@@ -105,7 +111,7 @@ def _fetch(like: Tensor, arrays: Sequence[Tensor]) -> list[np.ndarray | None]:
         parts = joined.cpu().split([a.numel() for a in arrays])
         arrays = [p.view(a.shape).to(a.dtype) for p, a in zip(parts, arrays, strict=True)]
     # Unlike `numpy`, `tolist` also works inside `torch.func.grad`.
-    views = (_peek(a) if a.numel() > 256 else None for a in arrays)
+    views = (None if 0 < a.numel() <= 256 else _peek(a) for a in arrays)
     return [
         np.reshape(a.tolist(), a.shape) if v is None else v
         for a, v in zip(arrays, views, strict=True)
