@@ -9,7 +9,7 @@ DEEPSENSOR := deepsensor==0.4.4
 DEEPSENSOR_NEEDS := $(TORCH) $(DEEPSENSOR) "tensorflow-probability[tf]" netCDF4 parameterized pytest
 
 .PHONY: test lint format demo benchmark convergence scale survey
-.PHONY: agreement deepsensor deepsensor-peer era5
+.PHONY: agreement deepsensor deepsensor-peer era5 real-data
 
 test: lint
 	.venv/bin/pytest -q -n auto --maxprocesses 4
@@ -41,6 +41,9 @@ scale: .venv/ready
 
 survey: .venv/ready .venv-peer/ready
 	.venv/bin/python benchmarks/survey.py $(PEER) $(ARGS)
+
+real-data: .venv/ready
+	.venv/bin/python benchmarks/estimator.py $(DATA) $(ARGS)
 
 agreement: .venv/ready .venv-peer/ready
 	.venv/bin/python benchmarks/agreement.py .venv-peer/bin/python $(ARGS)

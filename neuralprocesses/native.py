@@ -59,7 +59,8 @@ class Native(Module):
         twins = vars(value).setdefault("_adopted", {})
         if cls._backend not in twins:
             twin = twins[cls._backend] = _blank(cls._backend, type(value))
-            cls._backend.__init__(twin)  # The framework's own set-up.
+            _, framework = type(twin).__bases__
+            framework.__init__(twin)  # type: ignore[misc]
             for name, item in vars(value).items():
                 if name not in ("_adopted", "_parts"):
                     setattr(twin, name, item)

@@ -43,15 +43,19 @@ def write(
     model: Module,
     weights: Mapping[str, np.ndarray],
     extra: Mapping[str, np.ndarray] | None = None,
-    training: Any = None,
+    **entries: Any,
 ) -> None:
-    """Writes a file, so that at any moment the path holds all of it, or what it held before."""
+    """Writes a file, so that at any moment the path holds all of it, or what it held before.
+
+    ``extra`` are arrays that are not the model's, and ``entries`` go in the header.
+    """
     dtype = next(map(ops.dtype_of, named_parameters(model).values()), "float32")
     header = {
         "format": FORMAT,
         "architecture": describe(model),
         "dtype": dtype,
-        "training": training,
+        "training": None,
+        **entries,
     }
     arrays = {**weights, **{EXTRA + name: array for name, array in (extra or {}).items()}}
     data = safetensors.numpy.save(arrays, {KEY: json.dumps(header)})

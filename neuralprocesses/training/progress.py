@@ -50,7 +50,7 @@ def write_checkpoint(
     extra = {f"optimiser/{name}": array for name, array in stepper.state().items()}
     extra |= {f"current/{name}": array for name, array in current.items() if best}
     record = {"stepper": stepper.identity, **vars(progress)}
-    files.write(path, stepper.model, best or current, extra, record)
+    files.write(path, stepper.model, best or current, extra, training=record)
 
 
 def check_writable(path: Any) -> None:
