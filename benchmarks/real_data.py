@@ -83,7 +83,7 @@ def era5(data, rng):
 
 
 def eeg(data, rng):
-    """Seven frontal electrodes. The test is all of FZ, in the trials of a quarter of the subjects."""
+    """Seven frontal electrodes. The test is all of FZ, for a quarter of the subjects."""
     with np.load(data / "eeg_7ch.npz") as file:
         values, subjects, y = file["microvolts"], file["subject"], file["channels"].tolist()
     trial, step = np.divmod(np.arange(values[:, 0].size), values.shape[-1])

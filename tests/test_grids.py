@@ -105,7 +105,21 @@ def test_blocks_on_a_cluster_equal_one_process(cluster, network, terrain):
     for array, chunks in [
         (fields()[0], {"time": 3, "lat": 5}),
         (fields(1, 90, 160)[0], {"lat": 45, "lon": 50}),
-        (fields(1500, 1, 1)[0], {"time": 350}),
+        (fields(1500, 1, 1)[0].assign_coords(time=np.arange(1500, 0, -1, "u4")), {"time": 350}),
     ]:
         regressor = quick(1)
         same(fill_gaps(array.chunk(chunks), regressor), fill_gaps(array, regressor))
+
+
+def test_any_kind_of_axis_gives_the_same():
+    days = pd.date_range("2024-01-01", periods=40)
+    values = np.where(np.arange(40) % 7 == 3, np.nan, np.sin(np.arange(40) / 4))
+    regressor = quick()
+    zoned = days.tz_localize("UTC").tz_convert("Europe/Paris")
+    results = [
+        fill_gaps(xr.DataArray(values, {"time": axis}), regressor)["mean"]
+        for axis in (zoned, days, days.to_period(), days.date)
+    ]
+    close(results[1:], [results[0]] * 3, 1e-6)
+    with pytest.raises(ValueError, match="already fitted along"):
+        fill_gaps(fields()[0], regressor, dims="lat")

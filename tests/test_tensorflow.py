@@ -92,5 +92,5 @@ def test_a_keras_model_around_one_saves_and_freezes_it(rng, tmp_path):
 
     other.inner.trainable = False
     assert not other.trainable_weights
-    other.trainable = True
+    other.inner.trainable = True
     assert len(other.trainable_weights) == len(weights(model))

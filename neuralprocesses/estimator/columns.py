@@ -1,6 +1,7 @@
 """From the columns of users' tables to numbers."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.utils import check_array
 from ..ops import Array
 
 NUMBER, DURATION, DATE, ZONED = "numbers", "durations", "dates", "dates with a time zone"
+_TIMES = DURATION, DATE, ZONED
 _SECOND = pd.Timedelta(1, "s")
 
 
@@ -21,10 +23,14 @@ def as_frame(data: Any, what: str) -> pd.DataFrame:
     if not isinstance(data, pd.DataFrame):
         missing = np.ma.getmaskarray(data) if np.ma.is_masked(data) else None
         array = data if scipy.sparse.issparse(data) else np.asarray(data)
-        if array.ndim == 1 and (what == "y" or array.dtype.kind in "mM"):
+        if array.ndim == 1 and (what == "y" or _classify(pd.Series(array))[0] in _TIMES):
             array = array[:, None]
         data = pd.DataFrame(check_array(array, dtype=None, ensure_all_finite=False))
         data = data if missing is None else data.mask(missing.reshape(data.shape))
+    positions = list(range(data.shape[1]))
+    data = data[positions] if set(data) == set(positions) else data.rename(columns=str)
+    if isinstance(data.columns, pd.MultiIndex):
+        data = data.set_axis([" ".join(own) for own in data], axis=1)
     if len(twice := data.columns[data.columns.duplicated()]):
         raise ValueError(f"{what} has several columns called {twice[0]!r}.")
     if 0 in data.shape:
@@ -48,9 +54,20 @@ def _classify(column: pd.Series) -> tuple[str, pd.Series]:
         return ZONED if zoned else DATE, pd.to_datetime(column, utc=True, cache=False)
     if found in ("timedelta", "timedelta64"):
         return DURATION, pd.to_timedelta(column)
-    if column.dtype.kind == "O" and any(isinstance(value, str | bytes) for value in column):
+    others = {type(value) for value in column.dropna()} if column.dtype.kind == "O" else ()
+    if any(issubclass(kind, str | bytes) for kind in others):
         return "text", column
+    if odd := [kind.__name__ for kind in others if not hasattr(kind, "__float__")]:
+        return f"objects of type {odd[0]}", column
     return "complex numbers" if found == "complex" else NUMBER, column
+
+
+def _seconds(column: pd.Series, origin: str | None) -> pd.Series:
+    if origin is None:
+        return column / _SECOND
+    start, whole = pd.Timestamp(origin), column.dt.floor("s")
+    # In nanoseconds, a difference overflows after 292 years.
+    return (whole.dt.as_unit("s") - start.as_unit("s")) / _SECOND + (column - whole) / _SECOND
 
 
 @dataclass(frozen=True)
@@ -78,14 +95,15 @@ class Columns:
         kinds, origins = [], []
         for name, (_, raw) in zip(names, frame.items(), strict=True):
             kind, column = _classify(raw)
-            if kind not in ((NUMBER,) if what == "y" else (NUMBER, DURATION, DATE, ZONED)):
+            if kind not in ((NUMBER,) if what == "y" else (NUMBER, *_TIMES)):
                 cure = "Convert it with pandas.to_numeric"
                 if what == "X":
                     cure += " or to_datetime, pass it as groups, or encode it"
                 example = next(iter(raw.dropna()), None)
-                raise ValueError(
-                    f"Column {name!r} of {what} holds {kind}, such as {example!r}. {cure}."
-                )
+                message = f"Column {name!r} of {what} holds {kind}, such as {example!r}. {cure}."
+                if kind.startswith("objects"):
+                    raise TypeError(f"{message} An argument must be no string, but a number.")
+                raise ValueError(message)
             kinds.append(kind)
             origins.append(column.min().isoformat() if kind in (DATE, ZONED) else None)
         return cls(what, names, named, kinds, origins)
@@ -103,8 +121,7 @@ class Columns:
                     f"held {self.kinds[i]}."
                 )
             elif kind != NUMBER:
-                origin = self.origins[i]
-                column = (column - pd.Timestamp(origin) if origin else column) / _SECOND
+                column = _seconds(column, self.origins[i])
             columns.append(column.to_numpy(float, na_value=np.nan))
         values = np.stack(columns, axis=1)
         self.forbid(np.isinf(values), "infinite", "Use NaN for a missing value.")
@@ -142,17 +159,30 @@ class Columns:
 
 
 def read_groups(groups: Any, rows: int) -> tuple[Array, list[str]]:
-    """Numbers the groups in the order of their labels, and lists these as text.
+    """Numbers the groups in the order of their labels, a missing one -1, and lists these as text.
 
     Equal labels get equal text, whatever their type: 1 and 1.0, or one instant in two time zones.
     """
     if np.ndim(groups) == 0:
         groups = [groups] * rows
     if np.shape(groups) != (rows,):
-        raise ValueError(f"groups has shape {np.shape(groups)}, but X has {rows} rows.")
+        raise ValueError(
+            f"groups has shape {np.shape(groups)}, but X has {rows} rows. Give one label for each, "
+            "such as X.groupby(columns).ngroup()."
+        )
     codes, labels = pd.factorize(pd.Series(groups), sort=True)
-    if (codes < 0).any():
-        raise ValueError(f"groups is missing in {(codes < 0).sum()} rows. Each needs a label.")
     kind, labels = _classify(pd.Series(labels))
-    texts = [label.isoformat() if kind in (DATE, ZONED) else str(label) for label in labels]
-    return codes, [text.removesuffix(".0") if kind == NUMBER else text for text in texts]
+    if kind in (DATE, ZONED):
+        return codes, [label.isoformat() for label in labels]
+    return codes, list(map(_as_text, labels.to_numpy()))
+
+
+def _as_text(label: Any) -> str:
+    whole = isinstance(label, Real | np.bool_) and float(label).is_integer()
+    return str(int(label) if whole else label)  # type: ignore[call-overload]
+
+
+def in_utc(values: Any) -> Array:
+    """Makes NumPy's dates of any others along one axis, and leaves the rest as it is."""
+    kind, column = _classify(pd.Series(values))
+    return column.dt.tz_convert(None).to_numpy() if kind in (DATE, ZONED) else np.asarray(values)

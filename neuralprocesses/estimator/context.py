@@ -52,9 +52,10 @@ class Context:
         return [self._numbers.get(label, -1) for label in labels]
 
     def _convert(self, numbers: list[int]) -> None:
-        x, y, group, _ = self.table
-        starts, stops = (np.searchsorted(group, numbers, side) for side in ("left", "right"))
+        starts, stops = (
+            np.searchsorted(self.table.group, numbers, side) for side in ("left", "right")
+        )
         index = np.concatenate(list(map(np.arange, starts, stops)))
-        own = Table(x[index], y[index], np.arange(len(numbers)).repeat(stops - starts), None)
-        groups = split_groups(self.scaling(own)[0], own.group, len(numbers))
+        rows = self.scaling(self.table.take(index))[0]
+        groups = split_groups(rows, np.arange(len(numbers)).repeat(stops - starts), len(numbers))
         self.groups.update(zip(numbers, groups, strict=True))

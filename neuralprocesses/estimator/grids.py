@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..ops import Array
 from .blocks import BOTH, OUTPUT, apply
-from .columns import ZONED
+from .columns import ZONED, in_utc
 from .regressor import NeuralProcessRegressor
 from .windows import Tiles
 
@@ -35,16 +35,17 @@ def predict_grid(
         regressor: It must have been fitted on a data frame.
         grid: A ``Dataset``, a ``DataArray`` or a dictionary of axes, with a coordinate or a
             variable for each column of ``X``. Where one is NaN, so is the result.
-        groups: The coordinate that holds the groups. By default it is named as they were in ``fit``.
+        groups: The coordinate that holds the groups. By default it has their name in ``fit``.
         chunks: As for xarray's ``chunk``. With it, or a grid of Dask arrays, the result is lazy.
 
     Returns:
         The variables ``mean`` and ``sd``. Several outputs lie along a dimension ``output``.
     """
-    check_is_fitted(regressor)
+    check_is_fitted(_checked(regressor))
     schema = regressor.schema_
     if isinstance(grid, xr.DataArray):
-        grid = grid.to_dataset(name=grid.name or "unnamed", promote_attrs=True)
+        name = "unnamed" if grid.name is None or grid.name in grid.coords else grid.name
+        grid = grid.to_dataset(name=name, promote_attrs=True)
     grid = grid if isinstance(grid, xr.Dataset) else xr.Dataset(coords=grid)
     groups = groups or (schema.group_name if schema.group_name in grid.variables else None)
     columns = _find(grid, schema.x.names + [groups] * bool(groups))
@@ -54,7 +55,7 @@ def predict_grid(
     if chunks is not None:
         shape = xr.Variable(list(sizes), np.broadcast_to(0.0, list(sizes.values())))
         chunks = shape.chunk(chunks).chunksizes
-    elif any(variable.chunks for variable in grid.data_vars.values()):
+    elif any(variable.chunks for variable in grid.variables.values()):
         chunks = grid.unify_chunks().chunksizes
 
     both = apply(_predict, regressor, columns, sizes | {OUTPUT: len(schema.y.names)}, chunks, {})
@@ -85,15 +86,19 @@ def fill_gaps(
         raise TypeError(
             f"array must be a DataArray, not a {type(array).__name__}. Pick a variable."
         )
-    regressor = NeuralProcessRegressor() if regressor is None else regressor
+    regressor = NeuralProcessRegressor() if regressor is None else _checked(regressor)
     fitted = hasattr(regressor, "schema_")
     names = regressor.schema_.x.names if fitted else _choose_dims(array, dims)
     along = {dim for column in _find(array, names) for dim in column.dims}
+    if dims is not None and along != set(_choose_dims(array, dims)):
+        raise ValueError(f"dims is {dims!r}, but the regressor is already fitted along {along}.")
     others = sorted((dim for dim in array.dims if dim not in along), key=str)
     outputs = [dim for dim in others if _is_text(array[dim]) and array.sizes[dim] <= MOST_OUTPUTS]
     if fitted:
         wanted = regressor.schema_.y.names
         outputs = [dim for dim in others if set(map(str, array[dim].values)) == set(wanted)]
+        if len(wanted) > 1 and not outputs:
+            raise ValueError(f"No dimension of array has the regressor's outputs, {wanted}.")
     others = [dim for dim in others if dim not in outputs[:1]]
 
     # From here on, outputs are last and in the regressor's order, and groups are numbers.
@@ -106,11 +111,7 @@ def fill_gaps(
         _group=(others, np.arange(math.prod(shape)).reshape(shape))
     )
     if not fitted:
-        part = _part(own, others)
-        columns = [v.set_dims(part.sizes).values for v in _find(part, [*names, "_group"])]
-        y = pd.DataFrame(part.values.reshape(-1, len(labels)), columns=labels)
-        *x, group = (column[..., 0].ravel() for column in columns)
-        regressor.fit(pd.DataFrame(dict(zip(names, x, strict=True))), y, group)
+        _fit(regressor, _part(own, others), names, others)
 
     columns = [own.variable, *_find(own, [*names, "_group"])]
     both = apply(
@@ -125,17 +126,42 @@ def fill_gaps(
     return xr.Dataset(result, array.coords, array.attrs)
 
 
+def _checked(regressor: Any) -> NeuralProcessRegressor:
+    if not isinstance(regressor, NeuralProcessRegressor):
+        raise TypeError(f"regressor must be a NeuralProcessRegressor, not {regressor!r}.")
+    return regressor
+
+
 def _find(source: xr.Dataset | xr.DataArray, names: Sequence[Any]) -> list[xr.Variable]:
     known = [*getattr(source, "data_vars", ()), *source.coords, *source.dims]
     if missing := [name for name in names if name not in known]:
         raise ValueError(
             f"The grid has no coordinate or variable for {missing}. It has {sorted(set(known))}."
         )
-    return [source[name].variable for name in names]
+    found = [source[name].variable for name in names]
+    plain = [isinstance(v.dtype, np.dtype) and (v.dtype.kind != "O" or v.ndim != 1) for v in found]
+    return [
+        v if as_it_is else xr.Variable(v.dims, in_utc(v.to_index()))
+        for v, as_it_is in zip(found, plain, strict=True)
+    ]
+
+
+def _fit(
+    regressor: NeuralProcessRegressor, array: xr.DataArray, names: list[Any], others: list[Any]
+) -> None:
+    """Fits to an array with its outputs last. One dimension of groups lends them its labels."""
+    group = others[0] if len(others) == 1 and array.get_index(others[0]).is_unique else "_group"
+    *x, labels = (
+        v.set_dims(array.sizes).values[..., 0].ravel() for v in _find(array, [*names, group])
+    )
+    y = pd.DataFrame(
+        array.values.reshape(len(labels), -1), columns=list(map(str, array[OUTPUT].values))
+    )
+    regressor.fit(pd.DataFrame(dict(zip(names, x, strict=True))), y, pd.Series(labels, name=group))
 
 
 def _is_text(axis: xr.DataArray) -> bool:
-    return axis.dtype.kind not in "biufmM" and isinstance(axis.values[0], str | bytes)
+    return isinstance(axis.values[0], str | bytes)
 
 
 def _choose_dims(array: xr.DataArray, dims: Any) -> list[Any]:
@@ -168,8 +194,11 @@ def _reach(regressor: NeuralProcessRegressor, array: xr.DataArray, along: Any) -
     if isinstance(windows, Tiles) and not windows.whole:
         for column, cell in zip(predictor.scaling.coordinates, predictor.scaling.cell, strict=True):
             if (dim := schema.x.names[column]) in along:
-                steps = np.diff(array[dim].values)
-                steps = steps / np.timedelta64(1, "s") if steps.dtype.kind == "m" else steps
+                axis = _find(array, [dim])[0].values
+                timed = axis.dtype.kind in "mM"
+                steps = (
+                    np.diff(axis) / np.timedelta64(1, "s") if timed else np.diff(axis.astype(float))
+                )
                 if len(steps) and ((steps > 0).all() or (steps < 0).all()):
                     reach[dim] = math.ceil((windows.core + windows.halo) * cell / min(abs(steps)))
     return reach
@@ -188,7 +217,8 @@ def _table(regressor: NeuralProcessRegressor, columns: Sequence[Array]) -> tuple
 def _predict(regressor: NeuralProcessRegressor, *columns: Array) -> Array:
     frame, groups = _table(regressor, columns)
     result = np.full((len(frame), columns[0].shape[-1]), np.nan, BOTH)
-    if (known := frame.notna().all(axis=1).to_numpy()).any():
+    known = frame.notna().all(axis=1).to_numpy() & (groups is None or pd.notna(groups))
+    if known.any():
         found = regressor.predict(
             frame[known], True, groups=None if groups is None else groups[known]
         )
@@ -202,7 +232,9 @@ def _fill(regressor: NeuralProcessRegressor, values: Array, *columns: Array) -> 
     result = np.zeros(values.shape, BOTH)
     result["mean"] = values
     if (wanted := np.isnan(values).any(axis=-1)).any():
-        informed = regressor.condition(frame, values.reshape(len(frame), -1), groups)
+        placed = frame.notna().all(axis=1).to_numpy()[:, None]
+        usable = np.where(placed, values.reshape(len(frame), -1), np.nan)
+        informed = regressor.condition(frame, usable, groups)
         found = _predict(informed, *(column[wanted] for column in columns))
         result[wanted] = np.where(np.isnan(values[wanted]), found, result[wanted])
     return result

@@ -15,7 +15,7 @@ from .networks import design, realise
 from .packing import Packing
 from .predictor import Predictor, run
 from .scaling import REAL, Rows, Scaling
-from .sites import Sites
+from .sites import MEMORISED, Sites
 from .table import Table
 from .tasks import Training, Validation, Variation, draw_windows
 from .windows import Neighbours, Tiles, Windows, split_groups
@@ -43,6 +43,8 @@ def learn(
 ) -> tuple[Predictor, list[dict[str, float]]]:
     """Trains on most of a table, and validates on the rest. Also returns the history."""
     count, convolutional = table.group.max() + 1, plan.model == "convgnp"
+    if learnable := scaling.unit.any():  # A constant output teaches nothing.
+        table = table.take(~np.isnan(table.y[:, scaling.unit > 0]).all(axis=1))
     scaling = scaling if convolutional else scaling.showing_coordinates()
     rows = scaling(table)[0]
     windows = (Tiles if convolutional else Neighbours).fit(split_groups(rows, table.group, count))
@@ -53,12 +55,15 @@ def learn(
         rows = scaling(table)[0]
 
     groups = split_groups(rows.take(~held), table.group[~held], count)
-    values = [own.values for _, own in draw_windows(groups, windows, rng, 256)]
+    examples = [own for _, own in draw_windows(groups, windows, rng, 256)]
+    for output in np.flatnonzero(scaling.unit):  # A rare one may be in none of those.
+        if sum((~np.isnan(own.values[:, output])).any() for own in examples) < 16:
+            examples = [own for _, own in draw_windows(groups, windows, rng, 8, output)] + examples
     radius = None if convolutional else windows.span / 4
-    packing = Packing.fit(values, plan.likelihood in REAL, radius)
+    packing = Packing.fit(examples, len(held), plan.likelihood in REAL, radius, rng)
     model = realise(design(rows, packing.hints, windows, plan.likelihood), plan.backend, rng)
     predictor = Predictor(scaling, windows, packing, np.ones(len(scaling.unit)), model)
-    if np.isnan(rows.values[held]).all():  # All outputs are constant.
+    if not learnable:
         return predictor, []
 
     seed = int(rng.integers(2**31))
@@ -66,7 +71,7 @@ def learn(
     judged = [g for g in split_groups(marked, table.group, count) if g.rows.features[:, -1].any()]
     checks = Validation(judged, windows, packing, seed)
     valid = [checks.batch(i) for i in range(checks.num_batches)]
-    tasks = Training(_variation(rows, scaling), groups, windows, packing, seed)
+    tasks = Training(_variation(rows, scaling, packing), groups, windows, packing, seed)
     seconds = plan.deadline and max(0.97 * (plan.deadline - time.perf_counter()), 1e-3)
     result = fit(
         model,
@@ -82,6 +87,8 @@ def learn(
     predictor = replace(predictor, model=result.model)
     if packing.real:
         widening = _widening(result.model, valid, (~np.isnan(rows.values[held])).sum(axis=0))
+        # What is learnt of few rows is partly their own, and validation has too few to show it.
+        widening *= np.sqrt(1 + MEMORISED / (~np.isnan(rows.values)).sum(axis=0).clip(1))
         predictor = replace(predictor, widening=widening)
     return predictor, result.history
 
@@ -102,15 +109,22 @@ def _hold_out(rows: Rows, group: Array, windows: Windows, rng: np.random.Generat
         block = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
     else:
         block = rng.permutation(len(rank))
-    return (block + rng.integers(HELD_OUT)) % min(HELD_OUT, block.max() + 1) == 0
+    held = (block + rng.integers(HELD_OUT)) % min(HELD_OUT, block.max() + 1) == 0
+    for own in sorted(map(np.flatnonzero, ~np.isnan(rows.values.T)), key=len, reverse=True):
+        if len(own) and not 0 < held[own].mean() < 0.5:  # Each output is needed on both sides.
+            runs = min(len(own), 3 * HELD_OUT)
+            held[own] = np.arange(len(own)) * runs // len(own) % HELD_OUT == HELD_OUT // 2
+    return held
 
 
-def _variation(rows: Rows, scaling: Scaling) -> Variation:
+def _variation(rows: Rows, scaling: Scaling, packing: Packing) -> Variation:
     """Varies tasks the more, the less data there is."""
     places = len(np.unique(rows.place[:: len(rows.place) // 50_000 + 1], axis=0))
+    scarcity = 300 / (300 + len(rows.place))
     return Variation(
-        made_up=float(np.clip(300 / (300 + len(rows.place)), 0.06, 0.8)),
-        distorted=0.5,
+        made_up=np.clip(scarcity, 0.06, 0.8) if packing.real and packing.kernels is None else 0,
+        guessed=0 if packing.kernels is None else scarcity**3,
+        distorted=(1 + scarcity) / 2,
         blur=3 / math.sqrt(places),
         site_features=scaling.sites.features.shape[1] if scaling.sites else 0,
     )
@@ -118,7 +132,8 @@ def _variation(rows: Rows, scaling: Scaling) -> Variation:
 
 def _widening(model: Model, valid: list[dict[str, Any]], counts: Array) -> Array:
     """Finds for each output the factor on the spread that gives its intervals their level."""
-    ratios, weights = [], []
+    ratios: list[Array] = []
+    weights: list[Array] = []
     for batch in valid:
         prediction = run(model, batch)
         mean = ops.to_numpy(prediction.mean)
@@ -126,7 +141,7 @@ def _widening(model: Model, valid: list[dict[str, Any]], counts: Array) -> Array
         error = batch["yt"] - mean
         ratio = abs(error) / np.maximum(np.where(error > 0, upper - mean, mean - lower), 1e-12)
         seen = ~np.isnan(ratio)
-        weight = seen / np.sqrt(np.maximum(seen.sum(axis=(1, 2), keepdims=True), 1))
+        weight = seen / np.maximum(seen.sum(axis=(1, 2), keepdims=True), 1)
         for found, array in ((ratios, ratio), (weights, weight)):
             found.append(ops.flatten(array.swapaxes(0, 1), 1))
     factors = np.ones(len(counts))

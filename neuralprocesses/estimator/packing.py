@@ -1,16 +1,19 @@
 """From windows of rows to a batch, each task around its own level and on its own scale."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from .. import ops
 from ..ops import Array
+from . import kriging, regression
 from .scaling import Rows
 
 BLUR = 0.25
+GUESSED = np.inf
+"""The value of a target that is to be drawn around the guess along the line."""
 PRIOR_POINTS = 4
 """The number of values that the usual scale counts for, beside those of a task."""
 
@@ -40,46 +43,85 @@ class Packing:
         within: Their covariance within a window.
         real: Whether values may be shifted and scaled.
         radius: For a transformer, the distance in cells that it sees as 1.
+        coarseness: The relative variance below which a first guess is better than the network.
+        kernels: On a line, each output's kernel for a first guess.
     """
 
     between: Array
     within: Array
     real: bool
     radius: float | None
+    coarseness: float
+    kernels: Array | None = None
 
     @classmethod
-    def fit(cls, windows: Sequence[Array], real: bool, radius: float | None) -> Self:
-        """Measures the values ``(n, c)`` of some windows."""
-        values = [np.ma.masked_invalid(window) for window in windows]
+    def fit(
+        cls,
+        windows: Sequence[Rows],
+        rows: int,
+        real: bool,
+        radius: float | None,
+        rng: np.random.Generator,
+    ) -> Self:
+        """Measures some windows of a table that has a number of ``rows``."""
+        values = [np.ma.masked_invalid(window.values) for window in windows]
         means = np.ma.stack([window.mean(axis=0) for window in values])
         deviations = np.ma.concatenate([w - mean for w, mean in zip(values, means, strict=True)])
         between, within = _second_moment(means), _second_moment(deviations)
         # There are few independent means, so their correlations lean on those within windows.
         sizes = np.sqrt(np.diag(between) / np.diag(within))
-        return cls((between + sizes * within * sizes[:, None]) / 2, within, real, radius)
+        between = (between + sizes * within * sizes[:, None]) / 2
+        packing = cls(between, within, real, radius, 0.003 + (300 / rows) ** 3)
+        if not real or windows[0].place.shape[1] > 1:
+            return packing
+        x, _, y = _stack(windows[:32], [0] * len(windows[:32]))
+        level, scale, _ = packing._frame(y)
+        outputs = ((y - level) / scale).swapaxes(0, 1)
+        kernels = [kriging.fit(list(map(kriging.series, x[:, 0], y)), rng) for y in outputs]
+        return replace(packing, kernels=np.array(kernels))
 
     @property
     def hints(self) -> int:
         """The number of channels that ``aux_t`` has after the features."""
         outputs = len(self.within)
-        return 1 + outputs * (3 if self.real and outputs > 1 else 1)
+        guesses = (self.real and outputs > 1) + (self.kernels is not None)
+        return 1 + outputs * (1 + 2 * guesses)
 
-    def __call__(self, tasks: Sequence[Task], rng: np.random.Generator | None = None) -> Packed:
-        """Joins tasks. ``rng`` blurs the hints of level and scale, which could identify a task."""
+    def __call__(
+        self, tasks: Sequence[Task], rng: np.random.Generator | None = None, scored: bool = True
+    ) -> Packed:
+        """Joins tasks.
+
+        Args:
+            rng: For training. It blurs the hints of level and scale, which could identify a task,
+                and draws the values that are :data:`GUESSED`.
+            scored: Whether only those targets matter that have values.
+        """
         origins = [_origin(task) for task in tasks]
         xc, known, yc = _stack([task.context for task in tasks], origins)
         if np.isnan(yc).all():  # The model would warn of an inverted mask.
             xc, known, yc = xc[..., :0], known[..., :0], yc[..., :0]
         xt, features, yt = _stack([task.targets for task in tasks], origins)
         level, scale, size = self._frame(yc)
-        yc = (yc - level) / scale if self.real else np.log1p(yc)
+        yc, yt = (yc - level) / scale if self.real else np.log1p(yc), (yt - level) / scale
         frame = np.concatenate([size, level], axis=1)
         frame = np.clip(frame + (rng.normal(0, BLUR, frame.shape) if rng else 0), -3, 3)
         hints = [frame.repeat(yt.shape[2], axis=2)]
+
+        shift, var, stretch, unseen = np.zeros_like(yt), 1.0, 1.0, np.True_
         if self.real and len(self.within) > 1:
-            beside = _stack([_beside(task) for task in tasks], origins)[2]
-            guess, explained = self._guess(beside - level)
-            level, hints = level + guess, [*hints, np.clip(guess / scale, -4, 4), explained]
+            beside = _stack([regression.beside(*task[1:]) for task in tasks], origins)[2]
+            shift, var = regression.guess(self.within, beside - level)
+            shift, unseen = shift / scale, np.isnan(beside)
+            hints += _as_hints(shift, var)
+        if self.kernels is not None:
+            sizes = np.array([len(task.targets.place) for task in tasks])[:, None, None]
+            wanted = (unseen | ~np.isnan(yt) | (not scored)) & (np.arange(yt.shape[2]) < sizes)
+            mean, doubt = kriging.guess_batch(self.kernels, xc, yc, xt, wanted)
+            hints += [hint * unseen for hint in _as_hints(mean, doubt)]
+            if rng:
+                yt = np.where(yt == GUESSED, rng.normal(mean, np.sqrt(doubt)), yt)
+            shift, stretch = self._combine(shift, var, mean, np.minimum(doubt, 1))
 
         sets = np.split(yc, yc.shape[1], axis=1)
         if self.radius:
@@ -90,31 +132,16 @@ class Packing:
         elif known.shape[1]:
             sets.append(np.where(np.isnan(yc).all(axis=1, keepdims=True), np.nan, known))
         aux_t = np.concatenate([features, *hints], axis=1)
-        arrays = [(xc, y) for y in sets], xt, (yt - level) / scale, aux_t
+        arrays = [(xc, y) for y in sets], xt, (yt - shift) / stretch, aux_t
         arrays = ops.map_arrays(lambda array: array.astype("float32"), arrays)
         batch = dict(zip(("contexts", "xt", "yt", "aux_t"), arrays, strict=True))
-        return Packed(batch, level, scale)
+        return Packed(batch, level + scale * shift, scale * stretch)
 
-    def _guess(self, deviations: Array) -> tuple[Array, Array]:
-        """Regresses each output on those others that are not NaN, in ``(b, c, n)``.
-
-        Also returns the share of its variance that they explain. A network comes close to this
-        by itself, but not for values that are larger than any in training.
-        """
-        deviations = deviations.swapaxes(1, 2)
-        seen = ~np.isnan(deviations.reshape(-1, len(self.within)))
-        packed = np.packbits(seen, axis=1)
-        keys = np.ascontiguousarray(packed).view(f"V{packed.shape[1]}").ravel()
-        _, first, pattern = np.unique(keys, return_index=True, return_inverse=True)
-        seen, eye = seen[first], np.eye(len(self.within))
-        both = seen[:, :, None] & seen[:, None]
-        precision = both * np.linalg.inv(np.where(both, self.within, eye))
-        pivots = np.where(seen, np.diagonal(precision, axis1=1, axis2=2), 1)[..., None]
-        weights = np.where(seen[..., None], eye - precision / pivots, self.within @ precision)
-        explained = np.sum(weights * self.within, axis=2) / np.diag(self.within)
-        pattern = pattern.reshape(deviations.shape[:2])
-        guess = np.einsum("bnij,bnj->bin", weights[pattern], np.nan_to_num(deviations))
-        return guess, explained[pattern].swapaxes(1, 2)
+    def _combine(self, shift: Array, var: Array, mean: Array, doubt: Array) -> tuple[Array, Array]:
+        """Moves a guess towards that along the line, and shrinks the scale, where that is fine."""
+        both = (mean / doubt + shift / var) / (1 / doubt + 1 / var - 1)  # As independent evidence.
+        trust = self.coarseness / (self.coarseness + doubt)
+        return shift + trust * (both - shift), np.sqrt((1 - trust) * (1 + self.coarseness))
 
     def _frame(self, values: Array) -> tuple[Array, Array, Array]:
         """Returns each output's level and scale, and the task's log-scale relative to the usual."""
@@ -158,13 +185,5 @@ def _origin(task: Task) -> Array:
     return np.rint(task.context.place.mean(axis=0)) if len(task.context.place) else task.centre
 
 
-def _beside(task: Task) -> Rows:
-    """Gives the targets the mean values of the context at their very places."""
-    context, targets = task.context, task.targets
-    places = np.ascontiguousarray(np.concatenate([context.place, targets.place]))
-    site = np.unique(places.view(f"V{places[0].nbytes}").ravel(), return_inverse=True)[1]
-    seen, (own, wanted) = ~np.isnan(context.values), np.split(site, [len(context.place)])
-    sums, counts = np.zeros((2, len(places), seen.shape[1]))
-    np.add.at(sums, own, np.nan_to_num(context.values))
-    np.add.at(counts, own, seen)
-    return targets._replace(values=sums[wanted] / np.where(counts[wanted], counts[wanted], np.nan))
+def _as_hints(mean: Array, var: Array) -> list[Array]:
+    return [np.clip(mean, -4, 4), np.log(var) / 4]

@@ -35,7 +35,8 @@ class Marginals(NamedTuple):
         return warping.moments(mean, self.scale * np.sqrt(ops.to_numpy(self.z.var)), self.knee)
 
     def quantile(self, p: Array | float) -> Array:
-        return warping.unwarp(self.shift + self.scale * ops.to_numpy(self.z.quantile(p)), self.knee)
+        z = np.where(self.scale == 0, 0, ops.to_numpy(self.z.quantile(p)))
+        return warping.unwarp(self.shift + self.scale * z, self.knee)
 
     def exceedance(self, threshold: Array) -> Array:
         certain = self.scale == 0
@@ -44,7 +45,7 @@ class Marginals(NamedTuple):
 
 
 Statistic = Callable[[Marginals, Array], Sequence[Array]]
-"""Gets marginals and the index ``(b, n)`` of each target's row, and returns arrays ``(b, c, n)``."""
+"""Maps marginals, and the index ``(b, n)`` of each target's row, to arrays ``(b, c, n)``."""
 
 
 def run(model: Model, batch: dict[str, Any]) -> Distribution:
@@ -91,7 +92,7 @@ class Predictor:
             rows = np.zeros(real.shape, int)
             rows[real] = np.concatenate(indices)
 
-            arrays, shift, scale = self.packing(tasks)
+            arrays, shift, scale = self.packing(tasks, scored=False)
             z, widening = run(self.model, arrays), self.widening[:, None] * novelty[rows][:, None]
             shift, scale = shift + scale * (1 - widening) * ops.to_numpy(z.mean), scale * widening
             knee = np.inf
@@ -142,7 +143,7 @@ class Predictor:
         for index in members(world):
             turns = rng.permutation(len(index) * outputs).reshape(len(index), outputs)
             rounds[index] = np.floor(np.log(turns + 1) / np.log(GROWTH))
-        chances = rng.uniform(1e-6, 1 - 1e-6, rounds.shape)
+        chances: Array = rng.uniform(1e-6, 1 - 1e-6, rounds.shape)
 
         for now in (rounds == number for number in np.unique(rounds)):
             index = np.flatnonzero(now.any(axis=1))

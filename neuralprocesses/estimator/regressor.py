@@ -3,9 +3,11 @@
 import copy
 import os
 import time
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import check_random_state
@@ -15,7 +17,7 @@ from ..inputs import arguments
 from ..ops import Array
 from . import storage, warping
 from .checks import LIKELIHOODS, check_training, check_values, read_covariates
-from .columns import DATE, ZONED
+from .columns import DATE, ZONED, as_frame
 from .context import Context
 from .learning import Plan, learn
 from .networks import import_backend
@@ -86,9 +88,9 @@ class NeuralProcessRegressor(RegressorMixin, BaseEstimator):
         table = schema.read(X, y, groups)
         check_values(schema, table, likelihood)
         table = table.observed()
-        check_training(schema, table)
+        check_training(schema, table, likelihood)
         dates = [i for i, held in enumerate(schema.x.kinds) if held in (DATE, ZONED)]
-        coordinates = read_covariates(self.covariates, schema, table)
+        coordinates = read_covariates(self.covariates, X, schema, table)
         scaling = Scaling.fit(table, dates, likelihood, coordinates)
         dim = len(scaling.coordinates)
         if kind == "convgnp" and dim > 3:
@@ -106,9 +108,9 @@ class NeuralProcessRegressor(RegressorMixin, BaseEstimator):
         self.model_, self.history_ = state.predictor.model, state.history
         self.choices_, self.schema_ = describe(state), state.schema
         self.n_features_in_ = len(state.schema.x.names)
-        vars(self).pop("feature_names_in_", None)
-        if state.schema.x.named:
-            self.feature_names_in_ = np.array(state.schema.x.names, object)
+        self.feature_names_in_ = np.array(state.schema.x.names, object)
+        if not state.schema.x.named:
+            del self.feature_names_in_
         return self
 
     def condition(self, X: Any, y: Any, groups: Any = None) -> Self:
@@ -141,9 +143,14 @@ class NeuralProcessRegressor(RegressorMixin, BaseEstimator):
         return found.reshape(found.shape[:-1] + levels.shape)
 
     def predict_exceedance(self, X: Any, threshold: Any, *, groups: Any = None) -> Array:
-        """Predicts the probability of a value above ``threshold``, which broadcasts to ``y``."""
+        """Predicts the probability of a value above ``threshold``, named or shaped like ``y``."""
         check_is_fitted(self)
-        limits, outputs = np.asarray(threshold, float), len(self.schema_.y.names)
+        outputs = len(self.schema_.y.names)
+        if isinstance(threshold, Mapping) or (isinstance(threshold, pd.Series) and outputs > 1):
+            threshold = pd.DataFrame([threshold])
+        if isinstance(threshold, pd.DataFrame):
+            threshold = self._shaped(self.schema_.y.read(as_frame(threshold, "y")))
+        limits = np.asarray(threshold, float)
         shape = (len(X),) if outputs == 1 else (len(X), outputs)
         try:
             limits = np.broadcast_to(limits, shape).reshape(len(X), outputs)
@@ -157,11 +164,11 @@ class NeuralProcessRegressor(RegressorMixin, BaseEstimator):
     def sample_y(
         self, X: Any, n_samples: int = 1, random_state: Any = 0, *, groups: Any = None
     ) -> Array:
-        """Draws joint samples of observations, ``(n, n_samples)`` or ``(n, outputs, n_samples)``."""
+        """Draws joint samples of ``y``, ``(n, n_samples)`` or ``(n, outputs, n_samples)``."""
         check_is_fitted(self)
         predictor, count = self._state.predictor, arguments.count("n_samples", n_samples)
-        *targets, trend = self._context.targets(self.schema_.read(X, None, groups))
-        values = predictor.sample(*targets, count, _generator(random_state))
+        known, rows, group, trend = self._context.targets(self.schema_.read(X, None, groups))
+        values = predictor.sample(known, rows, group, count, _generator(random_state))
         warped = trend[..., None] + predictor.scaling.unit[:, None] * values
         return self._shaped(warping.unwarp(warped, predictor.scaling.knee[:, None]))
 
@@ -181,8 +188,8 @@ class NeuralProcessRegressor(RegressorMixin, BaseEstimator):
 
     def _compute(self, X: Any, groups: Any, statistic: Statistic) -> Array:
         check_is_fitted(self)
-        *targets, trend = self._context.targets(self.schema_.read(X, None, groups))
-        return self._shaped(self._state.predictor.compute(*targets, statistic, trend))
+        known, rows, group, trend = self._context.targets(self.schema_.read(X, None, groups))
+        return self._shaped(self._state.predictor.compute(known, rows, group, statistic, trend))
 
     def _shaped(self, results: Array) -> Array:
         return results[:, 0] if results.shape[1] == 1 else results
@@ -196,7 +203,7 @@ class NeuralProcessRegressor(RegressorMixin, BaseEstimator):
     def load(cls, path: str | os.PathLike[str], backend: str | None = None) -> Self:
         """Reads a file from :meth:`save`. No code from the file runs."""
         state, parameters = storage.read(path, import_backend(backend))
-        return cls(**parameters | {"backend": backend})._take(state)
+        return cls(**parameters).set_params(backend=backend)._take(state)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

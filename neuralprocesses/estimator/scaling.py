@@ -10,7 +10,7 @@ from sklearn.linear_model import RidgeCV
 from ..ops import Array
 from . import warping
 from .sites import Sites
-from .survey import Sample, choose_cell, choose_coordinates
+from .survey import Sample, choose_cell, choose_coordinates, varies
 from .table import Table
 
 DAY = 86_400.0
@@ -79,8 +79,8 @@ class Scaling:
         """Measures a table. Without ``coordinates``, it chooses those too."""
         cycles = [(i, name) for i in dates for name in _cycles_in(table.x[:, i])]
         terms = _terms(table.x, cycles)
-        varies = np.ptp(terms, axis=0) > 0
-        mean, sd = terms.mean(axis=0), np.where(varies, terms.std(axis=0), np.inf)
+        used = varies(terms)
+        mean, sd = terms.mean(axis=0), np.where(used, terms.std(axis=0), np.inf)
         terms = (terms - mean) / sd
         knee = np.array([warping.choose(table, y, likelihood) for y in table.y.T])
         table = table._replace(y=warping.warp(table.y, knee))
@@ -91,7 +91,7 @@ class Scaling:
         sample = Sample(table.x, left, table.group)
         coordinates = choose_coordinates(sample, dates) if coordinates is None else coordinates
         cell, origin = choose_cell(sample.on(coordinates)), table.x[:, coordinates].min(axis=0)
-        shown = [i for i in range(len(sd)) if varies[i] and i not in coordinates]
+        shown = [i for i in range(len(sd)) if used[i] and i not in coordinates]
         limits = np.array([terms.min(axis=0), terms.max(axis=0)])
         trend = cycles, mean, sd, limits, slopes, level, unit
         return cls(knee, *trend, coordinates, origin, cell, shown)
@@ -117,7 +117,10 @@ class Scaling:
 def _cycles_in(seconds: Array) -> list[str]:
     """Lists the periods that dates resolve, and cover often enough to learn from."""
     steps = np.diff(np.unique(seconds))
-    step, extent = np.median(steps) if len(steps) else np.inf, np.ptp(seconds)
+    step, extent = (
+        np.quantile(steps, 0.75, method="lower") if len(steps) else np.inf,
+        np.ptp(seconds),
+    )
     least = {"day": 4, "week": 8, "year": 2}
     return [name for name, size in CYCLES.items() if 4 * step <= size <= extent / least[name]]
 

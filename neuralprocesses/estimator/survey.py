@@ -49,24 +49,35 @@ class Sample(NamedTuple):
         distance = abs((own.x - np.median(own.x, axis=0)) / spread(own.x)).max(axis=1)
         return own.take(np.sort(np.argsort(distance, kind="stable")[:MOST_ROWS]))
 
-    def neighbours(self, count: int) -> tuple[Array, float]:
-        """Returns some rows' distances to the nearest other, and the error of a mean of ``count``."""
+    def neighbours(self, count: int) -> tuple[Array, Array]:
+        """Returns some rows, and their nearest others in their groups, or -1 for lack of any."""
         apart = 2 * np.linalg.norm(np.ptp(self.x, axis=0)) + 1
         points = np.column_stack([self.x, self.group * apart])
         asked = np.random.default_rng(0).permutation(len(points))[:QUERIES]
         tree = KDTree(points, balanced_tree=False)
-        distances, found = tree.query(points[asked], count + 1, distance_upper_bound=0.9 * apart)
-        found = np.where(found == asked[:, None], len(points), found)  # That is no row.
-        values = np.ma.masked_invalid(np.pad(self.y, [(0, 1), (0, 0)], constant_values=np.nan))
-        error = np.ma.mean((values[asked] - values[found].mean(axis=1)) ** 2)
-        return distances[:, 1][np.isfinite(distances[:, 1])], float(np.ma.filled(error, 1.0))
+        found = tree.query(points[asked], count + 1, distance_upper_bound=0.9 * apart)[1]
+        return asked, np.where((found == asked[:, None]) | (found == len(points)), -1, found)
 
-    def error(self) -> float:
-        return self.neighbours(4)[1]
+    def radii(self, count: int) -> Array:
+        """Returns how far some rows have to reach for a number of neighbours, if they have any."""
+        asked, found = self.neighbours(count)
+        distances = np.linalg.norm(self.x[found] - self.x[asked, None], axis=-1) * (found >= 0)
+        return distances.max(axis=1)[distances.any(axis=1)]
+
+    def error(self, count: int = 4) -> float:
+        """Returns the mean squared error of the mean of a number of neighbours."""
+        asked, found = self.neighbours(count)
+        values = np.ma.masked_invalid(np.pad(self.y, [(0, 1), (0, 0)], constant_values=np.nan))
+        return float(np.ma.filled(np.ma.mean((values[asked] - values[found].mean(axis=1)) ** 2), 1))
+
+
+def varies(x: Array) -> Array:
+    """Tells which columns vary by more than rounding."""
+    return np.ptp(x, axis=0) > 1e-14 * abs(x).max(axis=0)
 
 
 def spread(x: Array) -> Array:
-    return np.where((sd := x.std(axis=0)) > 0, sd, 1)
+    return np.where(varies(x), x.std(axis=0), 1)
 
 
 def choose_coordinates(sample: Sample, dates: Sequence[int]) -> list[int]:
@@ -74,7 +85,7 @@ def choose_coordinates(sample: Sample, dates: Sequence[int]) -> list[int]:
 
     A few columns will do if they tell the rows apart, and all together predict little better.
     """
-    columns = [i for i in range(sample.x.shape[1]) if np.ptp(sample.x[:, i]) > 0]
+    columns = np.flatnonzero(varies(sample.x)).tolist()
     sample = sample._replace(x=sample.x / spread(sample.x)).part()
     few = [[i] for i in dates if i in columns]
     if len(columns) <= MOST_COLUMNS:
@@ -86,7 +97,12 @@ def choose_coordinates(sample: Sample, dates: Sequence[int]) -> list[int]:
             # Between near equals, dates and the leading columns are the likelier coordinates.
             likely = own == columns[: len(own)] or set(own) <= set(dates)
             errors[tuple(own)] = sample.on(own).error() * (1 if likely else 1.2)
-    return list(min(errors, key=errors.__getitem__))
+    best = list(min(errors, key=errors.__getitem__))
+    if len(best) == 2 < len(columns) <= MOST_COLUMNS:
+        # Stations over time pass for a plane, since any one coordinate tells them apart.
+        pair, every = (sample.on(own, _balanced(sample.on(own))).error() for own in (best, columns))
+        return best if pair < 1.3 * every else columns
+    return best
 
 
 def choose_cell(sample: Sample) -> Array:
@@ -96,16 +112,20 @@ def choose_cell(sample: Sample) -> Array:
     units = _grid_steps(sample.x)
     units = _balanced(sample) if units is None else units
     sample = sample.on(axes, units).distinct()
-    distances, finest = sample.neighbours(1)
-    if len(distances) == 0:  # No group has two places.
+    nearest, finest = sample.radii(1), sample.error(1)
+    if len(nearest) == 0:  # No group has two places.
         return np.maximum(np.ptp(whole.x, axis=0), units) / 16
-    cell, extent = np.quantile(distances, 0.75), (np.ptp(whole.x, axis=0) / units).max()
+    # Rows may come in pairs or in bursts, and a window has to reach beyond those.
+    cell = max(
+        np.quantile(nearest, 0.75), np.median(sample.radii(32)) / (32 if len(axes) == 1 else 10)
+    )
+    extent = (np.ptp(whole.x, axis=0) / units).max()
 
     # Where rows that are further apart differ no more, the finest detail is only noise.
     rng = np.random.default_rng(0)
     for _ in range(4 // len(axes) ** 2):
         sample = sample.take(rng.random(len(sample.x)) < 0.5 ** len(axes))
-        if len(sample.x) < 500 or sample.neighbours(1)[1] > 1.15 * finest + 1e-4:
+        if len(sample.x) < 500 or sample.error(1) > 1.15 * finest + 1e-4:
             break
         cell *= 2
     return units * cell / 2 ** max(math.ceil(math.log2(16 * cell / extent)), 0)
@@ -117,7 +137,7 @@ def _grid_steps(x: Array) -> Array | None:
     full = math.prod(map(len, ticks)) <= 4 * len(np.unique(x, axis=0))
     if not full or min(map(len, ticks)) < 2:
         return None
-    return np.array([np.median(np.diff(axis)) for axis in ticks])
+    return np.array([np.quantile(np.diff(axis), 0.75, method="lower") for axis in ticks])
 
 
 def _balanced(sample: Sample) -> Array:

@@ -25,11 +25,13 @@ class Table(NamedTuple):
     group: Array
     labels: list[str] | None
 
+    def take(self, index: Array) -> "Table":
+        return Table(self.x[index], self.y[index], self.group[index], self.labels)
+
     def observed(self) -> "Table":
         """Keeps the rows with a value, in an order that does not depend on theirs."""
-        kept = np.flatnonzero(~np.isnan(self.y).all(axis=1))
-        kept = kept[np.lexsort((*self.y[kept].T, *self.x[kept].T[::-1], self.group[kept]))]
-        return Table(self.x[kept], self.y[kept], self.group[kept], self.labels)
+        kept = self.take(~np.isnan(self.y).all(axis=1))
+        return kept.take(np.lexsort((*kept.y.T, *kept.x.T[::-1], kept.group)))
 
 
 @dataclass(frozen=True)
@@ -51,11 +53,11 @@ class Schema:
             raise ValueError("fit requires y to be passed, but the target y is None.")
         frame, values = as_frame(X, "X"), as_frame(y, "y")
         name = groups if isinstance(groups, str) else getattr(groups, "name", None)
-        if isinstance(groups, str):
-            if groups not in frame:
-                raise ValueError(f"groups is {groups!r}, but X has the columns {list(frame)}.")
-            frame = as_frame(frame.drop(columns=groups), "X")
+        if isinstance(groups, str) and groups not in frame:
+            raise ValueError(f"groups is {groups!r}, but X has the columns {list(frame)}.")
         name = name if isinstance(name, str) else None
+        if name in frame and (isinstance(groups, str) or np.array_equal(frame[name], groups)):
+            frame = as_frame(frame.drop(columns=name), "X")
         return cls(Columns.of(frame, "X"), Columns.of(values, "y"), name)
 
     def read(self, X: Any, y: Any, groups: Any) -> Table:
@@ -70,22 +72,25 @@ class Schema:
         values = np.empty((len(x), 0)) if y is None else self.y.read(as_frame(y, "y"))
         if len(values) != len(x):
             raise ValueError(f"X has {len(x)} rows, but y has {len(values)}.")
-        if isinstance(y, pd.Series | pd.DataFrame) and _is_shuffled(y.index, frame.index):
-            raise ValueError(
-                "X and y have the same index, but in different orders. Use y.loc[X.index], or "
-                "y.to_numpy() to pair them by position."
-            )
-        needed = True if y is None else ~np.isnan(values).all(axis=1, keepdims=True)
-        self.x.forbid(np.isnan(x) & needed, "missing (NaN)", "Drop those rows, or fill them in.")
+        _check_order(X, y=y, groups=groups)
+        needed = np.ones(len(x), bool) if y is None else ~np.isnan(values).all(axis=1)
+        cure = "Drop those rows, or fill them in."
+        self.x.forbid(np.isnan(x) & needed[:, None], "missing (NaN)", cure)
         if groups is None:
             return Table(x, values, np.zeros(len(x), int), None)
-        return Table(x, values, *read_groups(groups, len(x)))
+        group, labels = read_groups(groups, len(x))
+        if missing := np.sum(needed & (group < 0)):
+            raise ValueError(f"groups is missing in {missing} rows. Each needs a label.")
+        return Table(x, values, group, labels)
 
 
-def _is_shuffled(one: pd.Index, other: pd.Index) -> bool:
-    """Tells whether two indices have the same labels in different orders.
-
-    A plain range is no evidence: it is what a table made from an array gets.
-    """
-    labelled = not any(isinstance(index, pd.RangeIndex) for index in (one, other))
-    return labelled and not one.equals(other) and one.is_unique and bool(one.isin(other).all())
+def _check_order(X: Any, **others: Any) -> None:
+    """Refuses pandas objects whose rows are the same by label, but not by position."""
+    for name, other in others.items():
+        if all(isinstance(own, pd.Series | pd.DataFrame) for own in (X, other)):
+            index = other.index
+            if not index.equals(X.index) and index.is_unique and index.isin(X.index).all():
+                raise ValueError(
+                    f"X and {name} have the same index, but in different orders. Use "
+                    f"{name}.loc[X.index], or {name}.to_numpy() to pair them by position."
+                )

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..data import Forecast, Gaps, Half, Random, Sampler, Split, Tasks
 from ..ops import Array
-from .packing import Packing, Task
+from .packing import GUESSED, Packing, Task
 from .scaling import Rows
 from .windows import Group, Windows
 
@@ -42,14 +42,21 @@ def _splits(dim: int) -> dict[Split, float]:
 
 
 def draw_windows(
-    groups: list[Group], windows: Windows, rng: np.random.Generator, count: int
+    groups: list[Group],
+    windows: Windows,
+    rng: np.random.Generator,
+    count: int,
+    output: int | None = None,
 ) -> list[tuple[Array, Rows]]:
-    """Draws windows around rows, and so from each group in proportion to its size."""
-    sizes = np.array([len(group) for group in groups])
-    drawn = []
-    for group in (groups[i] for i in rng.choice(len(groups), count, p=sizes / sizes.sum())):
-        centre = np.rint(group.rows.place[rng.integers(len(group))])
-        drawn.append((centre, group.rows.take(windows.around(group, centre))))
+    """Draws windows around rows: any, or those that have a given output."""
+    if output is None:
+        candidates: list[Any] = [range(len(group)) for group in groups]
+    else:
+        candidates = [np.flatnonzero(~np.isnan(g.rows.values[:, output])) for g in groups]
+    sizes, drawn = np.array(list(map(len, candidates))), []
+    for i in rng.choice(len(groups), count, p=sizes / sizes.sum()):
+        centre = groups[i].rows.place[candidates[i][rng.integers(sizes[i])]]
+        drawn.append((np.rint(centre), groups[i].rows.take(windows.around(groups[i], centre))))
     return drawn
 
 
@@ -79,16 +86,24 @@ class WindowsOfRows(Tasks):
 
     @staticmethod
     def cut(
-        rng: np.random.Generator, centre: Array, rows: Rows, context: Array, targets: Array
+        rng: np.random.Generator,
+        centre: Array,
+        rows: Rows,
+        context: Array,
+        targets: Array,
+        scored: Array = None,
     ) -> Task:
-        """Makes a task of the values under two masks."""
-        sets = []
-        for mask, most in ((context, len(context)), (targets, TARGETS)):
+        """Makes a task of the values under two masks. ``scored`` replaces those of the targets."""
+
+        def under(mask: Array, values: Array, most: int) -> Rows:
             index = np.flatnonzero(mask.any(axis=1))
             index = index if len(index) <= most else rng.choice(index, most, replace=False)
-            own = rows.take(index)
-            sets.append(own._replace(values=np.where(mask[index], own.values, np.nan)))
-        return Task(centre, *sets)
+            return rows.take(index)._replace(values=np.where(mask[index], values[index], np.nan))
+
+        scored = rows.values if scored is None else scored
+        return Task(
+            centre, under(context, rows.values, len(context)), under(targets, scored, TARGETS)
+        )
 
 
 @dataclass(frozen=True)
@@ -97,12 +112,14 @@ class Variation:
 
     Attributes:
         made_up: The share of tasks whose values are drawn from a Gaussian process.
+        guessed: The share whose targets are drawn around the first guess, where there is one.
         distorted: The share that is mirrored, stretched and moved off the cells.
         blur: The noise on the features.
         site_features: The number of features, at the end, that only known places have.
     """
 
     made_up: float
+    guessed: float
     distorted: float
     blur: float
     site_features: int
@@ -130,15 +147,18 @@ class Training(WindowsOfRows):
             if self.packing.real and not features.size:
                 values = values * rng.choice([-1, 1])
         features = features + rng.normal(0, variation.blur, features.shape)
-        if self.packing.real and rng.random() < variation.made_up:
-            # Only here can a target lie at or beside an observation, as those of users will.
-            hidden, again = hidden & seen, seen & (rng.random((len(seen), 1)) < 0.2)
-            task = self.cut(
-                rng, centre, Rows(place, features, values), seen & ~hidden, hidden | again
-            )
-            task = self._make_up(rng, task)
+        rows, context = Rows(place, features, values), seen & ~hidden
+        # Users also predict where they have observed. Only made-up values can teach that.
+        again = context & (rng.random((len(seen), 1)) < 0.1 * hidden.mean())
+        if rng.random() < variation.made_up:
+            task = self._make_up(rng, self.cut(rng, centre, rows, context, hidden | again))
+        elif self.packing.kernels is None:
+            task = self.cut(rng, centre, rows, context, hidden)
         else:
-            task = self.cut(rng, centre, Rows(place, features, values), seen & ~hidden, hidden)
+            guessed = again | (rng.random() < variation.guessed)
+            task = self.cut(
+                rng, centre, rows, context, hidden | again, np.where(guessed, GUESSED, values)
+            )
         for own, share in ((task.targets, 0.5), (task.context, 0.2)):
             if unknown < share:
                 own.features[:, -variation.site_features :] = 0

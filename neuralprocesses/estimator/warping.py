@@ -1,7 +1,7 @@
 r"""A logarithmic scale for amounts that scatter the more, the larger they are.
 
-The warp is :math:`k \operatorname{asinh}(y / k)` for a *knee* :math:`k`. Unlike a logarithm it takes
-any value, and a Gaussian's moments still have a closed form. An infinite knee changes nothing.
+The warp is :math:`k \operatorname{asinh}(y / k)` for a *knee* :math:`k`. Unlike a logarithm it
+takes any value, and a Gaussian's moments still have a closed form. An infinite knee does nothing.
 """
 
 import numpy as np

@@ -66,7 +66,8 @@ class Tiles:
         """Chooses sizes that cover a small group whole, and span the usual gaps of a series."""
         places = [group.rows.place for group in groups if len(group)]
         halo = HALOS[places[0].shape[1]]
-        extent = math.ceil(np.quantile([np.ptp(place, axis=0).max() for place in places], 0.9))
+        extents = [np.ptp(place, axis=0).max() for place in places]
+        extent = math.ceil(np.quantile(np.repeat(extents, list(map(len, places))), 0.9))
         if extent <= 6 * halo:
             return cls(2 * extent + 2, halo, max(extent, 1), True)
         if places[0].shape[1] == 1:
