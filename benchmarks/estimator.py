@@ -1,7 +1,8 @@
 """Scores the estimator with its defaults on real data, beside interpolation and a GP."""
 
 import argparse
-import time
+import statistics
+import timeit
 
 import baselines
 import numpy as np
@@ -13,8 +14,10 @@ from neuralprocesses.inference.metrics import gaussian_crps
 
 
 def timed(function, *args):
-    began = time.perf_counter()
-    return function(*args), time.perf_counter() - began
+    """Returns the result, and the median time of three calls."""
+    results = []
+    times = timeit.repeat(lambda: results.append(function(*args)), number=1, repeat=3)
+    return results[0], statistics.median(times)
 
 
 def neural_process(problem, regressor):
@@ -60,7 +63,7 @@ def main():
         )
         table.row(problem.unit, "GP", *scores(truth, *gp), f"{theirs:.2f}")
         table.row(
-            "", "This package", *scores(truth, *ours), f"{own:.2f}", notes=[f"{theirs / own:.0f}x"]
+            "", "This package", *scores(truth, *ours), f"{own:.2f}", notes=[f"{theirs / own:.1f}x"]
         )
 
 

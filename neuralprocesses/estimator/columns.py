@@ -179,7 +179,7 @@ def read_groups(groups: Any, rows: int) -> tuple[Array, list[str]]:
 
 def _as_text(label: Any) -> str:
     whole = isinstance(label, Real | np.bool_) and float(label).is_integer()
-    return str(int(label) if whole else label)  # type: ignore[call-overload]
+    return str(int(label) if whole else label)
 
 
 def in_utc(values: Any) -> Array:

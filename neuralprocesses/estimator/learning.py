@@ -54,9 +54,9 @@ def learn(
         scaling = replace(scaling, sites=sites)
         rows = scaling(table)[0]
 
-    groups = split_groups(rows.take(~held), table.group[~held], count)
+    groups = split_groups(rows.take(np.flatnonzero(~held)), table.group[~held], count)
     examples = [own for _, own in draw_windows(groups, windows, rng, 256)]
-    for output in np.flatnonzero(scaling.unit):  # A rare one may be in none of those.
+    for output in np.flatnonzero(scaling.unit).tolist():  # A rare one may be in none of those.
         if sum((~np.isnan(own.values[:, output])).any() for own in examples) < 16:
             examples = [own for _, own in draw_windows(groups, windows, rng, 8, output)] + examples
     radius = None if convolutional else windows.span / 4

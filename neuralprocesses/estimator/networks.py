@@ -16,7 +16,7 @@ from .scaling import Rows
 from .windows import Tiles, Windows
 
 BACKENDS = ("torch", "jax", "tensorflow")
-WIDTHS = {1: 32, 2: 24, 3: 16}
+WIDTH = 32
 SCALE = 0.6
 """The least length scale, in cells, at which a set convolution shows no ripple between them."""
 
@@ -37,13 +37,13 @@ def design(rows: Rows, hints: int, windows: Windows, likelihood: str) -> Model:
     if not isinstance(windows, Tiles):
         return construct_tnp(dim + features, dim_yc=(1,) * outputs, num_layers=3, **shared)
     halvings = max(math.ceil(math.log2(windows.span / (8 if dim == 1 else 3))), 2)
-    # Only on a line is a level at the full resolution affordable.
+    # Only on a line is a wide level at the full resolution affordable.
     strides = (1,) * (dim == 1) + (2,) * halvings
     return construct_convgnp(
         dim,
         dim_yc=(1,) * outputs + (features,) * bool(features),
         points_per_unit=1,
-        unet_channels=(WIDTHS[dim],) * len(strides),
+        unet_channels=(WIDTH if dim == 1 else WIDTH // 2,) + (WIDTH,) * (len(strides) - 1),
         unet_kernels=5 if dim == 1 else 3,
         unet_strides=strides,
         encoder_scales=SCALE,

@@ -12,6 +12,8 @@ from . import kriging, regression
 from .scaling import Rows
 
 BLUR = 0.25
+PERIOD = 128
+"""A multiple of the total stride of any of the networks."""
 GUESSED = np.inf
 """The value of a target that is to be drawn around the guess along the line."""
 PRIOR_POINTS = 4
@@ -97,7 +99,8 @@ class Packing:
                 and draws the values that are :data:`GUESSED`.
             scored: Whether only those targets matter that have values.
         """
-        origins = [_origin(task) for task in tasks]
+        phase = rng.integers(PERIOD, size=len(tasks[0].centre)) if rng else 0
+        origins = [self._origin(task, phase) for task in tasks]
         xc, known, yc = _stack([task.context for task in tasks], origins)
         if np.isnan(yc).all():  # The model would warn of an inverted mask.
             xc, known, yc = xc[..., :0], known[..., :0], yc[..., :0]
@@ -136,6 +139,11 @@ class Packing:
         arrays = ops.map_arrays(lambda array: array.astype("float32"), arrays)
         batch = dict(zip(("contexts", "xt", "yt", "aux_t"), arrays, strict=True))
         return Packed(batch, level + scale * shift, scale * stretch)
+
+    def _origin(self, task: Task, phase: Array) -> Array:
+        if not self.radius:  # Tasks at one phase of the strides fit in a smaller grid.
+            return phase + PERIOD * np.rint(task.centre / PERIOD)
+        return task.context.place.mean(axis=0) if len(task.context.place) else task.centre
 
     def _combine(self, shift: Array, var: Array, mean: Array, doubt: Array) -> tuple[Array, Array]:
         """Moves a guess towards that along the line, and shrinks the scale, where that is fine."""
@@ -179,10 +187,6 @@ def _stack(sets: Sequence[Rows], origins: Sequence[Array]) -> list[Array]:
         for array, part in zip(arrays, (rows.place - origin, *rows[1:]), strict=True):
             array[i, :, : len(part)] = part.T
     return arrays
-
-
-def _origin(task: Task) -> Array:
-    return np.rint(task.context.place.mean(axis=0)) if len(task.context.place) else task.centre
 
 
 def _as_hints(mean: Array, var: Array) -> list[Array]:

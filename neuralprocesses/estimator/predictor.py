@@ -103,7 +103,7 @@ class Predictor:
                 1, 2
             )
             results = np.empty((len(group), *found.shape[2:])) if results is None else results
-            results[rows[real]] = found[real]
+            results[np.concatenate(indices)] = found[real]
         return results
 
     def _tasks(
@@ -112,10 +112,8 @@ class Predictor:
         for observed, index in zip(groups, members(group, len(groups)), strict=True):
             if not len(index):
                 continue
-            centres = self.windows.centres(observed, targets.place[index])
-            order = np.lexsort(centres.T)
-            starts = 1 + np.flatnonzero(np.diff(centres[order], axis=0).any(axis=1))
-            for own in np.split(order, starts):
+            centres = self.windows.centres(observed, targets.place.take(index, axis=0))
+            for own in _equal_rows(centres):
                 centre = centres[own[0]]
                 context = observed.rows.take(self.windows.around(observed, centre))
                 for start in range(0, len(own), POINTS):
@@ -160,6 +158,14 @@ class Predictor:
                     parts = zip(worlds[i].rows, new._replace(values=values), strict=True)
                     worlds[i] = Group(Rows(*map(np.concatenate, parts)))
         return np.moveaxis(rows.values.reshape(count, n, outputs), 0, -1)
+
+
+def _equal_rows(array: Array) -> list[Array]:
+    """Lists the indices of each set of equal rows."""
+    if (array[1:] == array[:-1]).all():
+        return [np.arange(len(array))]
+    order = np.lexsort(array.T)
+    return np.split(order, 1 + np.flatnonzero(np.diff(array[order], axis=0).any(axis=1)))
 
 
 def _batches(tasks: Iterator[tuple[Task, Array]]) -> Iterator[list[tuple[Task, Array]]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from sklearn.linear_model import RidgeCV
@@ -32,8 +32,8 @@ class Rows(NamedTuple):
     features: Array
     values: Array
 
-    def take(self, index: Any) -> "Rows":
-        return Rows(self.place[index], self.features[index], self.values[index])
+    def take(self, index: Array) -> "Rows":
+        return Rows(*(part.take(index, axis=0) for part in self))
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ class Scaling:
         features = np.hstack([features, self.sites(place)]) if self.sites else features
         values = warping.warp(table.y, self.knee) if table.y.size else np.full_like(trend, np.nan)
         values = (values - trend) / np.where(self.unit > 0, self.unit, np.nan)
-        return Rows(place, features, values), trend
+        return Rows(*map(np.ascontiguousarray, (place, features, values))), trend
 
 
 def _cycles_in(seconds: Array) -> list[str]:

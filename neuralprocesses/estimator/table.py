@@ -73,7 +73,7 @@ class Schema:
         if len(values) != len(x):
             raise ValueError(f"X has {len(x)} rows, but y has {len(values)}.")
         _check_order(X, y=y, groups=groups)
-        needed = np.ones(len(x), bool) if y is None else ~np.isnan(values).all(axis=1)
+        needed: Array = ~np.isnan(values).all(axis=1) | (y is None)
         cure = "Drop those rows, or fill them in."
         self.x.forbid(np.isnan(x) & needed[:, None], "missing (NaN)", cure)
         if groups is None:
