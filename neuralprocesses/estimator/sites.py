@@ -15,6 +15,8 @@ VISITS = 20
 PATTERNS = 6
 MEMORISED = 20
 """Roughly how many numbers a model fits to the particular sites that it is trained on."""
+DISTINCT = 0.1
+"""The share of the anomalies' variance that the usual ones have, if sites are fully distinct."""
 TOLERANCE = 0.01
 """The fraction of a cell to which places are rounded, to tell whether two are one."""
 
@@ -24,10 +26,14 @@ class Sites:
     """Features of known places: a 1, the usual anomaly, and the leading patterns of anomalies.
 
     An anomaly is a value less the mean of its group. Any other place has zeros.
+
+    Attributes:
+        character: How much the sites differ from each other for good, from 0 to 1.
     """
 
     place: Array
     features: Array
+    character: float
 
     @classmethod
     def fit(cls, place: Array, values: Array, group: Array) -> "Sites | None":
@@ -54,9 +60,10 @@ class Sites:
         loadings = (anomalies @ weights) / (
             seen @ weights**2 + 3 * (weights**2).mean(axis=0) + 1e-12
         )
+        lasting = np.mean(loadings[:, :outputs] ** 2) / (np.mean(anomalies.data**2) + 1e-12)
         loadings /= np.sqrt((loadings**2).mean(axis=0)) + 1e-12
         features = np.pad(loadings, [(0, 0), (1, 0)], constant_values=1)
-        return cls(places[known], features.astype("float32"))
+        return cls(places[known], features.astype("float32"), min(float(lasting) / DISTINCT, 1.0))
 
     def widening(self, features: Array) -> Array:
         """Returns a factor on the spread for each row, from features that end in those of its site.
@@ -64,7 +71,7 @@ class Sites:
         Validation sees only known sites, and part of what a model learns of a few is their own.
         """
         new = features[:, -self.features.shape[1]] == 0
-        return np.where(new, np.sqrt(1 + MEMORISED / len(self.place)), 1)
+        return np.where(new, np.sqrt(1 + self.character * MEMORISED / len(self.place)), 1)
 
     @functools.cached_property
     def _index(self) -> pd.Index:
