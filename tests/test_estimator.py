@@ -1,4 +1,5 @@
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -53,7 +54,7 @@ def series():
 
 @pytest.fixture(scope="module")
 def network():
-    return quick(150).fit(*stations(), groups="day")
+    return quick(500).fit(*stations(), groups="day")
 
 
 @parametrize_with_checks([quick()])
@@ -199,6 +200,18 @@ def test_a_file_is_also_that_of_the_model(series, tmp_path):
     nps.save(nps.load(tmp_path / "file"), tmp_path / "file")
     with pytest.raises(ValueError, match="without an estimator"):
         NeuralProcessRegressor.load(tmp_path / "file")
+
+
+def test_a_file_of_format_1_predicts_as_when_it_was_saved():
+    regressor = NeuralProcessRegressor.load(
+        Path(__file__).parent / "files" / "estimator1.safetensors"
+    )
+    X = pd.DataFrame({"time": pd.to_datetime(["2024-03-25 03:30"], utc=True), "day": 4})
+    close(
+        np.ravel(regressor.predict(X, return_std=True)),
+        [278.4073, 456.6185, 0.2977412, 0.339286],
+        1e-5,
+    )
 
 
 def test_a_constant_output_is_certain():
