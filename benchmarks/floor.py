@@ -13,6 +13,8 @@ from sides import serve
 from torch.utils.flop_counter import FlopCounterMode
 from workloads import Workload
 
+import neuralprocesses.torch as nps
+
 
 def attention(queries, keys, *_, **__):
     return 4 * math.prod(queries) * keys[-2]
@@ -37,7 +39,7 @@ def count(function, *args):
 def peak(framework, dtype):
     """Returns the best rate of a large convolution and of a large matrix product, a second."""
     torch.backends.cuda.matmul.allow_tf32 = True  # Convolutions use it by default.
-    emulated = framework.device == "cpu" and not torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    emulated = nps.ops.emulates_bfloat16(torch.zeros((), device=framework.device))
     dtype = "float32" if emulated else dtype
     size = 1 if framework.device == "cpu" else 4
 

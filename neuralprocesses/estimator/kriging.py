@@ -70,8 +70,7 @@ def guess_batch(
     kernels: Array, xc: Array, yc: Array, xt: Array, wanted: Array
 ) -> tuple[Array, Array]:
     """Guesses each output by its own kernel, where ``wanted``. Arrays are ``(b, c, n)``."""
-    shape = len(yc), len(kernels), xt.shape[2]
-    mean, var, wanted = np.zeros(shape), np.ones(shape), np.broadcast_to(wanted, shape)
+    mean, var = np.zeros(wanted.shape), np.ones(wanted.shape)
     for i, kernel in enumerate(kernels):
         tasks = zip(xc[:, 0], yc[:, i], xt[:, 0], wanted[:, i], strict=True)
         near = [Neighbourhood.of(*series(x, y), targets[own]) for x, y, targets, own in tasks]

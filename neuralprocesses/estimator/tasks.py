@@ -61,7 +61,7 @@ def draw_windows(
 
 
 class WindowsOfRows(Tasks):
-    """Hides some values of each window. A subclass implements :meth:`task`."""
+    """Hides some values of each window. A subclass implements :meth:`draw`."""
 
     def __init__(self, groups: list[Group], windows: Windows, packing: Packing, seed: int) -> None:
         self.groups, self.windows, self.packing = groups, windows, packing
@@ -206,12 +206,16 @@ class Validation(WindowsOfRows):
     The last feature of the rows tells which those are.
     """
 
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self.held = [(g, np.flatnonzero(g.rows.features[:, -1])) for g in self.groups]
+        sizes = np.array([len(index) for _, index in self.held])
+        self.shares = sizes / sizes.sum()
+
     def draw(self, rng: np.random.Generator, index: int) -> dict[str, Any]:
-        held = [(g, np.flatnonzero(g.rows.features[:, -1])) for g in self.groups]
-        sizes = np.array([len(index) for _, index in held])
         tasks: list[Task] = []
         while len(tasks) < self.batch_size:
-            group, candidates = held[rng.choice(len(held), p=sizes / sizes.sum())]
+            group, candidates = self.held[rng.choice(len(self.held), p=self.shares)]
             centre = group.rows.place[rng.choice(candidates)]
             rows = group.rows.take(self.windows.around(group, centre))
             hidden, seen = self.hide(rng, rows), ~np.isnan(rows.values)
