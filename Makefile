@@ -8,8 +8,8 @@ DEEPSENSOR := deepsensor==0.4.4
 # What DeepSensor needs for both of its backends, and for its tests.
 DEEPSENSOR_NEEDS := $(TORCH) $(DEEPSENSOR) "tensorflow-probability[tf]" netCDF4 parameterized pytest
 
-.PHONY: test lint format demo benchmark convergence scale survey
-.PHONY: agreement deepsensor deepsensor-peer era5 real-data
+.PHONY: test lint format docs installs demo benchmark convergence scale survey
+.PHONY: agreement deepsensor deepsensor-peer era5 real-data inference
 
 test: lint
 	.venv/bin/pytest -q -n auto --maxprocesses 4
@@ -23,6 +23,12 @@ lint: .venv/ready
 format: .venv/ready
 	.venv/bin/ruff check --fix-only .
 	.venv/bin/ruff format .
+
+docs: .venv/ready
+	.venv/bin/sphinx-build --fail-on-warning --fresh-env --quiet docs build/docs
+
+installs: .venv/ready
+	.venv/bin/python tests/installs.py $(TORCH)
 
 demo: .venv-$(BACKEND)/ready
 	.venv-$(BACKEND)/bin/python examples/co2.py --backend $(BACKEND)
@@ -44,6 +50,9 @@ survey: .venv/ready .venv-peer/ready
 
 real-data: .venv/ready
 	.venv/bin/python benchmarks/estimator.py $(DATA) $(ARGS)
+
+inference: .venv/ready .venv-inference/ready
+	.venv/bin/python benchmarks/inference.py .venv-inference/bin/python $(ARGS)
 
 agreement: .venv/ready .venv-peer/ready
 	.venv/bin/python benchmarks/agreement.py .venv-peer/bin/python $(ARGS)
@@ -87,11 +96,14 @@ endef
 .venv-peer-tensorflow/ready:
 	$(call environment,neuralprocesses==0.2.7 tensorflow tensorflow-probability tf-keras)
 
+.venv-inference/ready:
+	$(call environment,$(TORCH) pyro-ppl==1.9.1 lampe==0.9.0)
+
 .venv-dl4bi/ready:
 	$(call environment,dl4bi==0.1.3)
 
 .venv-torch/ready .venv-jax/ready .venv-tensorflow/ready: .venv-%/ready: pyproject.toml
-	$(call environment,$(if $(filter torch,$*),$(TORCH)) --editable ".[$*$(COMMA)experiments]")
+	$(call environment,$(if $(filter torch,$*),$(TORCH)) statsmodels --editable ".[$*$(COMMA)plot]")
 
 .venv-deepsensor/ready: pyproject.toml
 	$(call environment,$(DEEPSENSOR_NEEDS) --editable .)

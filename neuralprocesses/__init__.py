@@ -10,8 +10,10 @@ from types import ModuleType
 from . import data, dist, mask, ops
 from .architectures.climate import construct_climate_convgnp_mlp, construct_climate_convgnp_multires
 from .architectures.convgnp import construct_convgnp
+from .architectures.deep_gp import DeepGP, construct_deep_gp
 from .architectures.fullconvgnp import construct_fullconvgnp
 from .architectures.gnp import construct_agnp, construct_cnp, construct_gnp
+from .architectures.npe import NPE, construct_npe
 from .architectures.tnp import construct_tnp
 from .checkpoint.files import load, save
 from .checkpoint.reference import import_reference
@@ -27,6 +29,8 @@ from .coders.density import (
 )
 from .coders.diagonal import BandedFactor, MapDiagonal
 from .coders.discretisation import Discretisation
+from .coders.embed import Embed
+from .coders.flow import FlowLikelihood
 from .coders.functional import FunctionalCoder
 from .coders.fuse import Fuse
 from .coders.heads import (
@@ -43,11 +47,14 @@ from .coders.likelihoods import (
     DenseGaussianLikelihood,
     FactorGaussianLikelihood,
     HeterogeneousGaussianLikelihood,
+    HomogeneousGaussianLikelihood,
     Likelihood,
     LowRankGaussianLikelihood,
 )
 from .coders.parallel import Concatenate, Copy, Parallel, Select, Splitter, Sum
 from .coders.setconv import SetConv
+from .coders.sparse_gp import SparseGP
+from .coders.standardise import Standardise
 from .coders.transform import Transform
 from .coders.transformer import Transformer
 from .data import (
@@ -66,6 +73,7 @@ from .distributions.bernoulli import Bernoulli
 from .distributions.beta import Beta
 from .distributions.bijections import Bijection
 from .distributions.categorical import Categorical
+from .distributions.flow import Flow
 from .distributions.gamma import Gamma
 from .distributions.independent import Independent
 from .distributions.mixture import GaussianMixture
@@ -76,8 +84,10 @@ from .distributions.student import StudentT
 from .distributions.support import Support
 from .distributions.transformed import Transformed
 from .inference.autoregression import ar_loglik, ar_predict
+from .inference.coverage import Coverage, expected_coverage
 from .inference.elbo import elbo
 from .inference.evaluate import evaluate
+from .inference.exact import TwoLayerGP
 from .inference.loglik import loglik
 from .inference.predict import predict
 from .inputs.aggregate import Aggregate, AggregateInput
@@ -90,6 +100,7 @@ from .networks.activation import Activation
 from .networks.blocks import Conv, ResidualBlock
 from .networks.convnet import ConvNet
 from .networks.linear import MLP, Linear
+from .networks.resnet import ResNet
 from .networks.unet import UNet
 from .ops import precision
 from .posterior import Posterior
@@ -100,6 +111,7 @@ __version__ = "0.3.0"
 
 __all__ = [
     "MLP",
+    "NPE",
     "Activation",
     "Aggregate",
     "AggregateInput",
@@ -118,6 +130,8 @@ __all__ = [
     "Conv",
     "ConvNet",
     "Copy",
+    "Coverage",
+    "DeepGP",
     "DeepSet",
     "DenseGaussianLikelihood",
     "DeterministicLikelihood",
@@ -126,14 +140,18 @@ __all__ = [
     "Distribution",
     "DivideByFirstChannel",
     "DivideByFirstHalf",
+    "Embed",
     "FactorGaussianLikelihood",
     "Fit",
+    "Flow",
+    "FlowLikelihood",
     "FunctionalCoder",
     "Fuse",
     "GPGenerator",
     "Gamma",
     "GaussianMixture",
     "HeterogeneousGaussianLikelihood",
+    "HomogeneousGaussianLikelihood",
     "Identity",
     "Independent",
     "InputsCoder",
@@ -157,14 +175,17 @@ __all__ = [
     "PredPreyGenerator",
     "PrependDensityChannel",
     "PrependMultiDensityChannel",
+    "ResNet",
     "ResidualBlock",
     "SawtoothGenerator",
     "Select",
     "SelfAttention",
     "SetConv",
+    "SparseGP",
     "SpikesBetaLikelihood",
     "SpikesSlab",
     "Splitter",
+    "Standardise",
     "StudentT",
     "StudentTLikelihood",
     "Sum",
@@ -173,6 +194,7 @@ __all__ = [
     "Transformed",
     "Transformer",
     "TruncatedGeometric",
+    "TwoLayerGP",
     "UNet",
     "UniformContinuous",
     "UniformDiscrete",
@@ -184,14 +206,17 @@ __all__ = [
     "construct_climate_convgnp_multires",
     "construct_cnp",
     "construct_convgnp",
+    "construct_deep_gp",
     "construct_fullconvgnp",
     "construct_gnp",
+    "construct_npe",
     "construct_predefined_gens",
     "construct_tnp",
     "data",
     "dist",
     "elbo",
     "evaluate",
+    "expected_coverage",
     "fit",
     "import_reference",
     "load",

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 from . import ops
 from .coders.augment import Augment
@@ -16,6 +16,7 @@ from .distributions.aggregate import AggregateDistribution
 from .distributions.base import Distribution
 from .distributions.latent import draw_latents, latents
 from .inputs import arguments
+from .inputs.batch import Batch
 from .inputs.call import Call
 from .inputs.reading import read_task
 from .inputs.task import Dims, Task, split_data, split_state, with_state
@@ -40,7 +41,8 @@ class Model(Module):
             in units of the inputs. It is a tuple if ``points_per_unit`` is.
     """
 
-    _shown = ("encoder", "decoder")
+    _shown: ClassVar[tuple[str, ...]] = ("encoder", "decoder")
+    _optimiser: ClassVar[tuple[str, float]] = "soap", 3e-3  # The defaults of `fit`, with the rate.
 
     def __init__(
         self, encoder: Any, decoder: Any, dims: Dims | None = None, receptive_field: Any = None
@@ -110,6 +112,10 @@ class Model(Module):
                 weights and the context. For ``xt`` they can be differentiated regardless.
         """
         return Posterior(self, split_data(data)[0], gradients)
+
+    def arrange(self, batch: Batch) -> Batch:
+        """Brings a batch in a form of this model's own to that of contexts and targets."""
+        return batch
 
     def read_contexts(self, contexts: Sequence[Any]) -> Task:
         """Checks context sets, and returns them as a task without targets."""

@@ -22,14 +22,17 @@ class Parameter:
     Args:
         shape: Shape of the array.
         bound: Entries start uniformly distributed on ``centre +- bound``.
-        centre: Mean of the initial entries.
+        centre: Mean of the initial entries: a number, or a NumPy array.
         dtype: Data type of any framework. By default the backend's own default.
+        trainable: If not, it is only saved with the others. JAX has no such mark, so use it
+            through ``ops.stop_gradient``.
     """
 
     shape: tuple[int, ...]
     bound: float = 0.0
-    centre: float = 0.0
+    centre: Any = 0.0
     dtype: Any = None
+    trainable: bool = True
 
 
 @Dispatcher().abstract
@@ -323,7 +326,7 @@ def _describe(value: Any) -> str:
         if name in value._parts and (items := parts_of(item)) is not None:
             arguments += map(_describe, items)
             nested = True
-        elif item is not None and not hasattr(item, "shape"):
+        elif isinstance(item, Module) or not (item is None or hasattr(item, "shape")):
             arguments.append(f"{name}={_describe(item)}")
             nested = nested or isinstance(item, Module)
     if not nested:

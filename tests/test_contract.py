@@ -17,7 +17,7 @@ DATA = {
     "spikes-beta": lambda y: np.clip(y, 0, 1),
     "bernoulli-gamma": lambda y: np.maximum(y, 0),
 }
-LIKELIHOODS = ["het", "lowrank", "mixture", "student-t", *DATA]
+LIKELIHOODS = ["het", "lowrank", "mixture", "student-t", "flow", *DATA]
 CASES = {
     "cnp": ("cnp", {"agg": "max"}),
     "np": ("gnp", {"dim_lv": 2, "lv_likelihood": "dense", "dim_aux_t": 1, "dim_yc": (1, 2)}),

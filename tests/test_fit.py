@@ -12,7 +12,7 @@ import torch
 import neuralprocesses as core
 from neuralprocesses.inputs.batch import read_batch
 from neuralprocesses.training.soap import Soap
-from neuralprocesses.training.static import make_static
+from neuralprocesses.training.static import common_sizes, make_static
 
 from .backends import BACKENDS
 from .helpers import build, close, gridded, numpy, points, task, weights
@@ -252,6 +252,25 @@ def test_bfloat16_is_close_and_keeps_the_parameters(nps):
         return result.history[0]["loss"]
 
     assert 1e-6 < abs(first_loss("bfloat16") / first_loss(None) - 1) < 3e-2
+
+
+def test_batches_of_many_sizes_compile_once_unless_that_wastes_much(rng):
+    def batch(n, stretch=1):
+        xc, yc = points(rng, n)
+        return stretch * xc, yc, *points(rng, 5)
+
+    nps, traced = BACKENDS["jax"].nps, []
+
+    def objective(*args, **options):
+        traced.append(options["span"])
+        return nps.loglik(*args, **options)
+
+    batches = [batch(20 + 30 * i, 1 + i) for i in range(5)]
+    model = build(nps, "convgnp", unet_channels=(2,), likelihood="het")
+    nps.fit(model, batches, steps=5, objective=objective, optimiser="sgd", **QUIET)
+    assert len(traced) == 1
+    assert common_sizes(model, map(read_batch, [batch(5000), *batches])) is None
+    assert common_sizes(model, map(read_batch, batches[::4])) is None
 
 
 def test_padding_for_compilation_changes_no_score(rng):

@@ -53,7 +53,7 @@ def construct_climate_convgnp_mlp(
         Vaughan et al. (2022), Convolutional Conditional Neural Processes for Local Climate
         Downscaling.
     """
-    dims, head = Dims(2, CHANNELS, 1, 1), build_likelihood(likelihood, 64)
+    dims, head = Dims(2, CHANNELS, 1, 1), build_likelihood(likelihood, 64, 1, dtype)
     encoder, network = _coarse(lr_deg, width_lr, width_lr, dtype)
     mlp = final_mlp(width_lr, (128,) * 3, head, dims, dtype=dtype)
     decoder = Chain(network, SetConv(lr_deg, dtype), mlp, head)
@@ -91,7 +91,7 @@ def construct_climate_convgnp_multires(
     References:
         Bruinsma et al. (2023), Autoregressive Conditional Neural Processes.
     """
-    dims, head = Dims(2, CHANNELS, 1, 0), build_likelihood(likelihood, 64)
+    dims, head = Dims(2, CHANNELS, 1, 0), build_likelihood(likelihood, 64, 1, dtype)
     mr_deg, hr_deg = arguments.positive("mr_deg", mr_deg), arguments.positive("hr_deg", hr_deg)
 
     def unet(out: int, *channels: int) -> UNet:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..coders import heads
+from ..coders.flow import FlowLikelihood
 from ..coders.likelihoods import (
     GaussianLikelihood,
     HeterogeneousGaussianLikelihood,
@@ -37,9 +38,13 @@ def read_dims(
     return Dims(arguments.count("dim_x", dim_x), yc, yt, aux_t), yc, yt
 
 
-def build_likelihood(name: str, num_basis_functions: int) -> Likelihood:
+def build_likelihood(
+    name: str, num_basis_functions: int, dim_y: int | None = 1, dtype: Any = None
+) -> Likelihood:
     """Makes a likelihood from its name."""
-    if arguments.choice("likelihood", name, ("lowrank", *_HEADS)) == "lowrank":
+    if arguments.choice("likelihood", name, ("lowrank", "flow", *_HEADS)) == "flow":
+        return FlowLikelihood(dim_y or 1, dtype=dtype)
+    if name == "lowrank":
         rank = arguments.count("num_basis_functions", num_basis_functions)
         return LowRankGaussianLikelihood(rank)
     return _HEADS[name]()

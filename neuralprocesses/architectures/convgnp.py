@@ -108,7 +108,7 @@ def construct_convgnp(
             f"dim_x is {dim_x}, but a grid is only affordable in 1 to 3 dimensions. "
             "construct_gnp, construct_agnp and construct_tnp take any number."
         )
-    head = build_likelihood(likelihood, num_basis_functions)
+    head = build_likelihood(likelihood, num_basis_functions, dims.yt, dtype)
     dim_lv = arguments.count("dim_lv", dim_lv, 0)
     latent = latent_head(lv_likelihood, dim_lv or 1, num_basis_functions, dense=False)
     density = arguments.each("points_per_unit", points_per_unit, arguments.positive, dim_x, "axes")

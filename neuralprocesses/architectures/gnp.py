@@ -59,7 +59,8 @@ def construct_gnp(
         width: Width of the hidden layers. Those that join several context sets have twice this.
         nonlinearity: The name of an :class:`Activation`, a function or a layer.
         likelihood: ``"het"``, ``"lowrank"``, ``"mixture"``, ``"student-t"``, ``"poisson"``,
-            ``"bernoulli"``, ``"categorical"``, ``"spikes-beta"`` or ``"bernoulli-gamma"``.
+            ``"bernoulli"``, ``"categorical"``, ``"spikes-beta"``, ``"bernoulli-gamma"``
+            or ``"flow"``.
         num_basis_functions: Rank of the covariance of ``"lowrank"``.
         dim_lv: Size of the latent variable, or 0 for none.
         lv_likelihood: Its distribution: ``"het"``, ``"lowrank"`` or ``"dense"``.
@@ -73,7 +74,7 @@ def construct_gnp(
         Practical Conditional Neural Processes via Tractable Dependent Predictions.
     """
     dims, dim_yc, _ = read_dims(dim_x, dim_y, dim_yc, dim_yt, dim_aux_t)
-    head = build_likelihood(likelihood, num_basis_functions)
+    head = build_likelihood(likelihood, num_basis_functions, dims.yt, dtype)
     dim_lv = arguments.count("dim_lv", dim_lv, 0)
     latent = latent_head(lv_likelihood, dim_lv or 1, num_basis_functions, dense=True)
     width = arguments.count("width", width)
@@ -156,7 +157,7 @@ def construct_cnp(
     """
     dims = read_dims(dim_x, dim_y, None, None)[0]
     floored = HeterogeneousGaussianLikelihood(min_sd=min_sd)
-    head = floored if likelihood == "het" else build_likelihood(likelihood, 64)
+    head = floored if likelihood == "het" else build_likelihood(likelihood, 64, dim_y, dtype)
     deep_set = DeepSet(MLP(dim_x + dim_y, dim_embedding, encoder_layers, dtype=dtype, gain=1), agg)
     mlp = final_mlp(dim_x + dim_embedding, decoder_layers, head, dims, dtype=dtype)
     decoder = Chain(Concatenate(), mlp, head, *build_transform(transform, head))

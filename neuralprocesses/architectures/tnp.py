@@ -48,7 +48,7 @@ def construct_tnp(
         Nguyen and Grover (2022), Transformer Neural Processes. See also :class:`Transformer`.
     """
     dims, dim_yc, _ = read_dims(dim_x, dim_y, dim_yc, dim_yt, dim_aux_t)
-    head = build_likelihood(likelihood, num_basis_functions)
+    head = build_likelihood(likelihood, num_basis_functions, dims.yt, dtype)
     sizes = width, num_layers, num_heads
     encoder = Transformer(dim_x, dim_yc, *sizes, equivariant, num_latents, dtype=dtype)
     mlp = final_mlp(width, [2 * width], head, dims, dtype=dtype)

@@ -134,6 +134,7 @@ class CategoricalLikelihood(Likelihood):
 
     blocks = 1
     separable = False
+    one_hot = True
 
     def distribution(self, z: Array, shape: tuple[int, ...]) -> Categorical:
         if shape[0] < 2:

@@ -3,12 +3,15 @@
 import math
 from typing import Any
 
+import lab as B
+import numpy as np
+
 from .. import ops
 from ..distributions.normal import MultiOutputNormal
 from ..inputs import arguments
 from ..inputs.call import current_call
 from ..inputs.layout import channel_axis
-from ..module import Module, code
+from ..module import Module, Parameter, code
 from ..ops import Array
 from .lattice import Lattice
 from .rules import STRUCTURAL
@@ -23,10 +26,12 @@ class Likelihood(Module):
     Attributes:
         blocks: The number of blocks.
         separable: Whether an output has a distribution without the others.
+        one_hot: Whether the outputs at a point count as one value.
     """
 
     blocks: int
     separable = True
+    one_hot = False
     pointwise = True
 
     def distribution(self, z: Array, shape: tuple[int, ...]) -> Any:
@@ -99,6 +104,51 @@ class HeterogeneousGaussianLikelihood(GaussianLikelihood):
 
     def distribution(self, z: Array, shape: tuple[int, ...]) -> MultiOutputNormal:
         return MultiOutputNormal.diagonal(*self.mean_and_noise(z), shape)
+
+
+class HomogeneousGaussianLikelihood(Likelihood):
+    """Independent Gaussians ``mean + sd * (z + noise)``, with one learnt noise for each output.
+
+    Args:
+        dim_y: Number of outputs.
+        noise: The initial variance of the noise.
+        mean: The fixed shift of all outputs, or of each.
+        sd: The fixed scale, likewise.
+        dtype: Type of the parameters.
+    """
+
+    blocks = 1
+    separable = False
+    _shown = ("dim_y",)
+
+    def __init__(
+        self, dim_y: int = 1, noise: float = 0.1, mean: Any = 0.0, sd: Any = 1.0, dtype: Any = None
+    ) -> None:
+        super().__init__()
+        self.dim_y = arguments.count("dim_y", dim_y)
+        self.mean = arguments.each("mean", mean, arguments.finite, dim_y, "outputs")
+        self.sd = arguments.each("sd", sd, arguments.positive, dim_y, "outputs")
+        centre = math.log(arguments.positive("noise", noise)) / 2
+        self.log_sd: Array = Parameter((dim_y,), centre=centre, dtype=dtype)
+
+    @property
+    def _geometry(self) -> tuple[str, ...]:
+        return ("mean", "sd")
+
+    def scale(self, mean: Array, var: Array) -> tuple[Array, Array, Array]:
+        """Brings moments ``(*b, c, n)`` to the values' units. Also returns that of the noise."""
+        if mean.shape[-2] != self.dim_y:
+            raise ValueError(f"{self!r} takes {self.dim_y} channels, but got {mean.shape[-2]}.")
+        shape = (*[1] * (len(mean.shape) - 2), self.dim_y, 1)
+        shift, sd = (ops.match(mean, np.reshape(values, shape)) for values in (self.mean, self.sd))
+        noise = 1e-6 + B.exp(2 * ops.reshape(self.log_sd, shape))
+        return shift + sd * mean, sd * sd * var, ops.broadcast_to(sd * sd * noise, mean.shape)
+
+    def distribution(self, z: Array, shape: tuple[int, ...]) -> MultiOutputNormal:
+        mean, _, noise = self.scale(
+            ops.reshape(z, (*z.shape[:-2], shape[0], math.prod(shape[1:]))), 0
+        )
+        return MultiOutputNormal.diagonal(ops.flatten(mean, -2), ops.flatten(noise, -2), shape)
 
 
 class LowRankGaussianLikelihood(GaussianLikelihood):

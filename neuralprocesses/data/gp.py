@@ -1,11 +1,12 @@
 """Tasks from Gaussian processes, with the true process's predictions."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..distributions.aggregate import AggregateDistribution
+from ..distributions.kernels import EQ, Kernel
 from ..distributions.normal import MultiOutputNormal
 from ..inputs import arguments
 from ..inputs.aggregate import AggregateInput, end_to_end, join_inputs
@@ -13,7 +14,6 @@ from ..inputs.conversion import read_inputs
 from ..inputs.layout import as_points, point_shape
 from ..inputs.masked import read_values
 from ..ops import Array
-from .kernels import EQ, Kernel
 from .synthetic import SyntheticGenerator
 
 JITTER = 1e-10
@@ -177,6 +177,38 @@ class MixtureGPGenerator(GPGenerator):
         if self.mean_diff:
             raise ValueError("With mean_diff above zero, the posterior is not a Gaussian.")
         return super().posterior(batch, xt)
+
+
+class DeepGPGenerator(GPGenerator):
+    """Draws from a deep Gaussian process, whose functions are smooth in places and steep in others.
+
+    Each hidden layer moves its inputs by a draw from a GP. There is no posterior here, and batches
+    have no scores. Other arguments are those of :class:`GPGenerator`, for the last layer.
+
+    Args:
+        hidden: The kernel of each hidden layer. By default one, ``EQ(0.5, scale=0.5)``.
+    """
+
+    def __init__(self, *args: Any, hidden: Sequence[Kernel] | None = None, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        kernels = [EQ(0.5, scale=0.5)] if hidden is None else hidden
+        if not arguments.is_sequence(kernels):
+            raise TypeError(f"hidden must be a list with a kernel for each layer, not {hidden!r}.")
+        size = self.batch_size
+        self.hidden = [
+            GPGenerator(kernel=k, noise=0, batch_size=size, num_tasks=size) for k in kernels
+        ]
+        self.pred_logpdf = self.pred_logpdf_diag = False
+
+    def observe(
+        self, rng: np.random.Generator, x: Array, outputs: Array
+    ) -> tuple[Array, dict[str, Array]]:
+        for layer in self.hidden:
+            x = x + np.stack([layer.observe(rng, x, outputs)[0] for _ in range(self.dim_x)], axis=1)
+        return super().observe(rng, x, outputs)
+
+    def posterior(self, batch: Mapping[str, Any], xt: Any = None) -> Any:
+        raise ValueError("The posterior of a deep GP is not a Gaussian.")
 
 
 def _cholesky(covariance: Array, noise: Array) -> Array:

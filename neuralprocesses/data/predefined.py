@@ -3,10 +3,10 @@
 import math
 from typing import Any
 
+from ..distributions import samplers
+from ..distributions.kernels import EQ, Matern, WeaklyPeriodic
 from ..inputs import arguments
-from . import samplers
 from .gp import GPGenerator, MixtureGPGenerator
-from .kernels import EQ, Matern, WeaklyPeriodic
 from .mixture import MixtureGenerator
 from .sawtooth import SawtoothGenerator
 

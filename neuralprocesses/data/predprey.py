@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from ..distributions import samplers
 from ..inputs import arguments
 from ..ops import Array
-from . import samplers
 from .tasks import Tasks
 
 MODES = ("interpolation", "forecasting", "reconstruction")

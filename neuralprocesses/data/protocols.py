@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from ..distributions.kernels import EQ, Matern, Periodic
 from ..distributions.normal import MultiOutputNormal
 from ..inputs import arguments
 from ..ops import Array
 from .arrays import ArrayTasks
 from .gp import GPGenerator
 from .images import ShiftedImages, resize
-from .kernels import EQ, Matern, Periodic
 from .mixture import MixtureGenerator
 from .records import numbers
 from .splits import Random

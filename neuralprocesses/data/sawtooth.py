@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ..distributions import samplers
 from ..ops import Array
-from . import samplers
 from .synthetic import SyntheticGenerator
 
 

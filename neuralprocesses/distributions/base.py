@@ -16,7 +16,7 @@ from ..ops import Array, State
 class Distribution(ops.Structure, ABC):
     """A distribution over values ``(*b, c, *n)``, jointly over ``c`` and ``n``.
 
-    A subclass is a dataclass whose arrays all start with the batch axes.
+    A subclass is a dataclass whose arrays all start with the batch axes, unless marked ``SHARED``.
 
     Attributes:
         shape: The shape ``(c, *n)`` of the values of one task.

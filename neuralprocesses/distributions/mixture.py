@@ -60,3 +60,26 @@ class GaussianMixture(Independent):
     def cumulative(self, y: Array) -> Array:
         parts = ops.normal_cdf((y[..., None] - self.means) / B.sqrt(self.variances))
         return choice.expectation(self.logprobs, parts)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NoisyMixture(GaussianMixture):
+    """A mixture for the value of a function, with noise added.
+
+    Args:
+        noise: The part ``(*b, c, *n)`` of every component's variance that is noise.
+    """
+
+    noise: Array
+
+    @property
+    def noiseless(self) -> GaussianMixture:  # type: ignore[override]
+        """The marginals of the function."""
+        variances = ops.clip(self.variances - self.noise[..., None], 1e-30, None)
+        return GaussianMixture(self.means, variances, self.logprobs, self.shape)
+
+    def with_noise(self, variance: float, alone: bool = False) -> Self:
+        """Replaces the variance of the noise. With ``alone``, the components lose their own."""
+        fixed = super().with_noise(variance).variances
+        own = 0 if alone else self.noiseless.variances
+        return replace(self, variances=own + fixed, noise=fixed[..., 0])

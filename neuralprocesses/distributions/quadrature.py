@@ -1,5 +1,6 @@
 """Expectations of functions of a Gaussian."""
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 
@@ -36,3 +37,19 @@ def gaussian_expectations(
         panels.append([B.sum(weight * value, axis=-1) for value in (1, *f(mean + sd * z))])
     mass, *integrals = map(sum, zip(*panels, strict=True))
     return [integral / mass for integral in integrals]
+
+
+@functools.cache
+def normal_nodes(count: int, dim: int) -> np.ndarray:
+    """Returns evenly spread draws ``(count, dim)`` of a standard normal, always the same.
+
+    Each coordinate takes the middle of each of ``count`` slices of equal probability, in the order
+    of a Sobol sequence, and is stretched to unit variance.
+    """
+    from scipy.stats import norm, qmc  # Importing it takes most of a second.
+
+    if count == 1 or dim == 0:
+        return np.zeros((count, dim))
+    points = qmc.Sobol(dim, seed=0).random_base2((count - 1).bit_length())[:count]
+    nodes = norm.ppf((points.argsort(0).argsort(0) + 0.5) / count)
+    return nodes / nodes.std(0)

@@ -13,7 +13,8 @@ from ..ops import Array
 from ..training.fit import fit
 from .networks import design, realise
 from .packing import Packing
-from .predictor import Predictor, run
+from .predictor import Predictor
+from .running import extend, run
 from .scaling import REAL, Rows, Scaling
 from .sites import MEMORISED, Sites
 from .table import Table
@@ -134,11 +135,10 @@ def _widening(model: Model, valid: list[dict[str, Any]], counts: Array) -> Array
     """Finds for each output the factor on the spread that gives its intervals their level."""
     ratios: list[Array] = []
     weights: list[Array] = []
-    for batch in valid:
-        prediction = run(model, batch)
+    for batch, prediction in zip(valid, run(model, valid), strict=True):
         mean = ops.to_numpy(prediction.mean)
         lower, upper = (ops.to_numpy(prediction.quantile(0.5 + s * LEVEL / 2)) for s in (-1, 1))
-        error = batch["yt"] - mean
+        error = extend(batch["yt"], prediction, constant_values=np.nan) - mean
         ratio = abs(error) / np.maximum(np.where(error > 0, upper - mean, mean - lower), 1e-12)
         seen = ~np.isnan(ratio)
         weight = seen / np.maximum(seen.sum(axis=(1, 2), keepdims=True), 1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from ..model import Model
 from ..ops import Array
 from . import warping
 from .packing import Packing, Task
+from .running import extend, run
 from .scaling import Rows, Scaling
 from .windows import Group, Windows, members
 
@@ -46,12 +47,6 @@ class Marginals(NamedTuple):
 
 Statistic = Callable[[Marginals, Array], Sequence[Array]]
 """Maps marginals, and the index ``(b, n)`` of each target's row, to arrays ``(b, c, n)``."""
-
-
-def run(model: Model, batch: dict[str, Any]) -> Distribution:
-    """Predicts for a batch, without a graph."""
-    with ops.no_graph(model._default_array()):
-        return model(batch["contexts"], batch["xt"], aux_t=batch["aux_t"])
 
 
 @dataclass(frozen=True)
@@ -93,7 +88,9 @@ class Predictor:
             rows[real] = np.concatenate(indices)
 
             arrays, shift, scale = self.packing(tasks, scored=False)
-            z, widening = run(self.model, arrays), self.widening[:, None] * novelty[rows][:, None]
+            (z,) = run(self.model, [arrays])
+            shift, scale, rows = (extend(a, z, mode="edge") for a in (shift, scale, rows))
+            widening, real = self.widening[:, None] * novelty[rows][:, None], extend(real, z)
             shift, scale = shift + scale * (1 - widening) * ops.to_numpy(z.mean), scale * widening
             knee = np.inf
             if trend is not None:

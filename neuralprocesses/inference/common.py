@@ -107,7 +107,7 @@ def check_support(prediction: Any, task: Task) -> None:
 def per_target(total: Array, model: Model, task: Task) -> Array:
     """Divides by the number of observed target values. A one-hot class counts as one."""
     mask, rank = task.yt.mask, len(task.batch)
-    joint = any(isinstance(m, Likelihood) and not m.separable for m in model.coders())
+    joint = any(isinstance(m, Likelihood) and m.one_hot for m in model.coders())
     if mask is None:
         return total / max(math.prod(task.yt.y.shape[rank + joint :]), 1)
     observed = ops.flatten(ops.match(total, B.any(mask, axis=rank) if joint else mask), rank)

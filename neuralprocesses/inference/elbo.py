@@ -6,6 +6,7 @@ from typing import Any
 import lab as B
 
 from .. import ops
+from ..architectures.deep_gp import DeepGP
 from ..distributions.latent import draw_each, latents
 from ..inputs import arguments
 from ..inputs.task import Task
@@ -30,6 +31,9 @@ def elbo(
     and the targets. Only :math:`q` sees the targets. It is a lower bound on the exact value of
     :func:`loglik`, is called like it, and equals it for a model with no latent variable.
 
+    For a :class:`DeepGP`, call it as ``elbo(model, x, y)``. It is then the share of these points in
+    the bound on the evidence of all the training data.
+
     Args:
         args: The model and the data. The outputs extend the first context sets, in order.
         num_samples: Number of samples for the expectation.
@@ -48,6 +52,11 @@ def elbo(
     shape = (arguments.count("num_samples", num_samples),)
 
     def method(state: State | None, model: Model, given: Task) -> tuple[Any, Array]:
+        if isinstance(model, DeepGP):
+            if subsume_context or (fix_noise, dtype_lik) != (None, None):
+                raise ValueError("A DeepGP takes no subsume_context, fix_noise or dtype_lik.")
+            state, total = model.evidence(state, given, *shape)
+            return state, per_target(total, model, given) if normalise else total
         outputs = count_outputs(model, given)
         given.call.lattices = {}  # Both encodings must be on the same cells.
         task = with_context_as_targets(given, outputs) if subsume_context else given

@@ -55,13 +55,12 @@ def evaluate(
     )
     like, state = seeded(model, seed)
     rng, parts = np.random.default_rng(seed), []
-    # JAX compiles every eager operation anew for each shape.
-    compiles = type(like).__module__.startswith("jax")
     for given in each_batch(tasks, num_batches):
         batch = read_batch(given)
         if batch.yt is None:
             raise TypeError("yt must be an array of real numbers, but is None.")
-        batch = pad_batches(model.dims, [batch])[0][0] if compiles else batch
+        if ops.shape_compiler(like):
+            (batch,), _ = pad_batches(model.dims, [model.arrange(batch)])
         with ops.no_graph(like):
             task = read_for(model, batch)
             state, part = _measure(state, rng, model, task, *sizes)

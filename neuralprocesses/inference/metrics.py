@@ -40,6 +40,15 @@ def sample_pit(y: np.ndarray, samples: np.ndarray, rng: np.random.Generator) -> 
     return (below + rng.random(y.shape) * (ties + 1)) / (len(samples) + 1)
 
 
+def share_within(needed: np.ndarray, level: Any) -> Any:
+    """Computes the share of values in a region of some level, given the level that each needs."""
+    level = np.asarray(level, float)
+    if not ((level >= 0) & (level <= 1)).all():
+        raise ValueError(f"level must lie between 0 and 1, not {level}: for 95%, pass 0.95.")
+    share = np.searchsorted(np.sort(needed), level, side="right") / len(needed)
+    return share if level.ndim else float(share)
+
+
 def mean_and_error(values: np.ndarray) -> tuple[float, float]:
     """Returns the mean and its standard error, which is NaN for a single value."""
     with np.errstate(invalid="ignore"):  # A task may score minus infinity.
@@ -79,12 +88,7 @@ class Evaluation:
 
     def coverage(self, level: Any = 0.95) -> Any:
         """Computes the share of values in their central intervals, for one level or an array."""
-        level = np.asarray(level, float)
-        if not ((level >= 0) & (level <= 1)).all():
-            raise ValueError(f"level must lie between 0 and 1, not {level}: for 95%, pass 0.95.")
-        needed = np.sort(np.abs(2 * self.pit - 1))
-        share = np.searchsorted(needed, level, side="right") / len(needed)
-        return share if level.ndim else float(share)
+        return share_within(np.abs(2 * self.pit - 1), level)
 
     def __repr__(self) -> str:
         estimates = {

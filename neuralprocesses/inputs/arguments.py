@@ -41,6 +41,13 @@ def positive(name: str, value: Any, or_zero: bool = False) -> float:
     return float(number)
 
 
+def finite(name: str, value: Any) -> float:
+    """Checks that an argument is a finite number."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+        raise ValueError(f"{name} must be a finite number, not {value!r}.")
+    return float(value)
+
+
 def choice(name: str, value: Any, options: Collection[str]) -> str:
     """Checks that an argument is one of several names."""
     if not isinstance(value, str) or value not in options:

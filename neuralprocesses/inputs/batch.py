@@ -18,13 +18,21 @@ class Batch(NamedTuple):
 
 
 def read_batch(batch: Any) -> Batch:
-    """Reads ``(xc, yc, xt, yt)``, ``(contexts, xt, yt)``, or a dict with those or ``aux_t`` too."""
+    """Reads ``(xc, yc, xt, yt)``, ``(contexts, xt, yt)``, or a dict with those or ``aux_t`` too.
+
+    For a model without a context, it is ``(xt, yt)`` or ``(x, theta)``.
+    """
     if isinstance(batch, Batch):
         return batch
     if isinstance(batch, tuple | list):
         return Batch(*split_data(tuple(batch), "xt", "yt"))
     if isinstance(batch, Mapping):
-        for keys in (("contexts", "xt", "yt"), ("xc", "yc", "xt", "yt")):
+        for keys in (
+            ("contexts", "xt", "yt"),
+            ("xc", "yc", "xt", "yt"),
+            ("xt", "yt"),
+            ("x", "theta"),
+        ):
             if all(key in batch for key in keys):
                 return read_batch([batch[key] for key in keys])._replace(aux_t=batch.get("aux_t"))
     found = f"has the keys {list(batch)}" if isinstance(batch, Mapping) else f"is a {type(batch)}"

@@ -68,17 +68,29 @@ def _on_host(array: Any) -> np.ndarray:
     return as_array(HOST, array, "A value in a batch")
 
 
-def pad_batches(dims: Dims, batches: Sequence[Batch]) -> tuple[list[Batch], list[Extent]]:
-    """Checks batches and pads them to one shape, in NumPy. Also returns their extents."""
+def set_sizes(batch: Batch) -> tuple[tuple[int, ...], ...]:
+    """Lists the numbers of points of each set of a padded batch."""
+    return tuple(() if x is None else point_shape(x) for x, *_ in _sets(batch))
+
+
+def pad_batches(
+    dims: Dims, batches: Sequence[Batch], least: Sequence[tuple[int, ...]] = ()
+) -> tuple[list[Batch], list[Extent]]:
+    """Checks batches and pads them to one shape, in NumPy. Also returns their extents.
+
+    ``least`` holds the smallest sizes to pad to, as :func:`set_sizes` lists them.
+    """
     extents = [_check(dims, batch) for batch in batches]
     tables = [_sets(batch) for batch in batches]
-    for same in zip(*tables, strict=True):
+    for i, same in enumerate(zip(*tables, strict=True)):
         if same[0][0] is None:
             for own in same:
                 own[1:] = ops.map_arrays(_on_host, own[1:])
             continue
         inputs = [read_inputs(HOST, own[0], "An input in a batch") for own in same]
-        sizes = np.max([point_shape(x) for x in inputs], axis=0).tolist()
+        shapes = [point_shape(x) for x in inputs]
+        shapes += [shape for shape in least[i : i + 1] if len(shape) == len(shapes[0])]
+        sizes = np.max(shapes, axis=0).tolist()
         sizes = [max(n, 1) if is_grid(inputs[0]) else bucket(n) for n in sizes]
         for own, x in zip(same, inputs, strict=True):
             own[:] = _pad(x, own[1:], sizes)

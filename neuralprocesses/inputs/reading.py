@@ -131,10 +131,12 @@ def read_task(
         prefetch: Small arrays whose values the coders will ask ``call`` for.
         bounded: Fetch ``yt`` too, as it will be checked against the support of the prediction.
     """
-    if not contexts or (dims.yc is not None and len(contexts) != len(dims.yc)):
+    if len(contexts) != (max(len(contexts), 1) if dims.yc is None else len(dims.yc)):
+        cure = "Give a set without observations zero points."
+        cure = cure if contexts else "The data is (xc, yc, xt, ...) or ([(xc, yc), ...], xt, ...)."
         raise ValueError(
-            f"The model takes {len(dims.yc) if dims.yc else 'one or more'} context sets, "
-            f"but got {len(contexts)}. Give a set without observations zero points."
+            f"The model takes {'one or more' if dims.yc is None else len(dims.yc)} context sets, "
+            f"but got {len(contexts)}. {'Give it xt alone.' if dims.yc == () else cure}"
         )
     checks = Checks()
     suffixes = [""] if len(contexts) == 1 else [f" of set {i}" for i in range(len(contexts))]

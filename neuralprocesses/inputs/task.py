@@ -75,7 +75,14 @@ def with_state(state: State | None, *results: Any) -> Any:
 
 
 def split_data(args: tuple[Any, ...], *names: str) -> tuple[Any, ...]:
-    """Reads ``xc, yc, ...`` or ``contexts, ...`` as a list of pairs, and the rest."""
+    """Reads ``xc, yc, ...`` or ``contexts, ...`` as a list of pairs, and the rest.
+
+    The rest may also come alone, for a model without a context.
+    """
+    if args and len(args) == len(names):
+        axes = args[0] if isinstance(args[0], tuple) else [getattr(args[0], "y", args[0])]
+        if all(hasattr(axis, "shape") for axis in axes):
+            return [], *args
     if len(args) == len(names) + 2:
         return [args[:2]], *args[2:]
     first = args[0] if len(args) == len(names) + 1 else None

@@ -28,6 +28,7 @@ implements(ops.take)(functools.partial(jnp.take, mode="clip"))
 implements(ops.put)(lambda x, index, values: x.at[index].set(values))
 implements(ops.is_concrete)(lambda *arrays: not any(isinstance(a, jax.core.Tracer) for a in arrays))
 implements(ops.stamp)(id)  # An array never changes, but is replaced.
+implements(ops.shape_compiler)(lambda like: functools.partial(jax.jit, static_argnums=0))
 implements(ops.unstack)(lambda x, axis: jnp.unstack(x, axis=axis))
 implements(ops.flip)(jnp.flip)
 implements(ops.argsort)(jnp.argsort)

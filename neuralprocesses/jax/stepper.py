@@ -60,7 +60,7 @@ class JaxStepper(Stepper):
         self._set_up(settings, jax.tree.leaves(self.model), compile)
 
     def gradients(self, batches: Sequence[Batch], seed: int) -> tuple[float, list[Any]]:
-        batches, options = make_static(self.model, batches)
+        batches, options = make_static(self.model, batches, self.sizes)
         batch = batches[0] if self.workers == 1 else jax.device_put(stack(batches), self.split)
         loss, gradients = self._gradients(self.model, batch, seed, tuple(options.items()))
         return float(loss), gradients
@@ -69,7 +69,7 @@ class JaxStepper(Stepper):
         self.model, self.moments = self._update(self.model, self.moments, gradients, factor)
 
     def loss(self, batch: Batch, seed: int) -> float:
-        (batch,), options = make_static(self.model, [batch])
+        (batch,), options = make_static(self.model, [batch], self.valid_sizes)
         return float(self._loss(self.model, batch, seed, tuple(options.items())))
 
     def optimiser_state(self) -> dict[str, np.ndarray]:

@@ -65,11 +65,13 @@ from .primitives import (
     permuted,
     put,
     qr_triangle,
+    quadratic_forms,
     randn,
     reshaped,
     scan_chunks,
     scan_points,
     scatter_sum,
+    shape_compiler,
     solve_triangular,
     stamp,
     stop_gradient,
@@ -90,11 +92,20 @@ from .special import (
     rand_poisson,
     rand_uniform,
 )
-from .structures import STATIC, Structure, join_arrays, list_arrays, map_arrays, register_structures
+from .structures import (
+    SHARED,
+    STATIC,
+    Structure,
+    join_arrays,
+    list_arrays,
+    map_arrays,
+    register_structures,
+)
 from .winograd import conv_by_winograd
 
 __all__ = [
     "ACCELERATED",
+    "SHARED",
     "STATIC",
     "Array",
     "Cells",
@@ -167,6 +178,7 @@ __all__ = [
     "precision",
     "put",
     "qr_triangle",
+    "quadratic_forms",
     "rand_gamma",
     "rand_poisson",
     "rand_uniform",
@@ -178,6 +190,7 @@ __all__ = [
     "scan_points",
     "scatter_sum",
     "shape",
+    "shape_compiler",
     "solve_triangular",
     "stamp",
     "stop_gradient",

@@ -144,6 +144,14 @@ def loop(like: Array, count: int, body: Callable[..., Any], state: State | None,
 
 
 @primitive
+def shape_compiler(like: Array) -> Any:
+    """Returns ``None``, unless the framework compiles each eager operation anew for each shape.
+
+    Then it is a compiler for functions whose first argument is static, and few shapes are best.
+    """
+
+
+@primitive
 def no_graph(like: Array) -> Any:
     """Returns a context in which no operations are recorded for a later gradient."""
 
@@ -322,6 +330,11 @@ def matmul(a: Array, b: Array) -> Array:
 
 
 @primitive
+def quadratic_forms(x: Array, matrices: Array) -> Array:
+    """Computes ``x @ m @ x`` for rows ``(n, d)`` and symmetric ``(k, d, d)``, as ``(n, k)``."""
+
+
+@primitive
 def cholesky(a: Array) -> Array:
     """Computes the lower Cholesky factor; NaN if ``a`` is not positive definite."""
 
@@ -364,8 +377,16 @@ def _python_loop(like: Array, count: int, body: Any, state: State, carry: Any) -
     return state, carry
 
 
+def _quadratic_forms(x: Array, matrices: Array) -> Array:
+    (n, d), k = x.shape, matrices.shape[0]
+    products = matmul(x, permuted(reshaped(matrices, (k * d, d)), (1, 0)))
+    return B.sum(reshaped(products, (n, k, d)) * x[:, None], axis=-1)
+
+
+implement(quadratic_forms, object, _quadratic_forms)
 implement(loop, object, _python_loop)
 implement(for_inputs_only, object, lambda *args: contextlib.nullcontext())
+implement(shape_compiler, object, lambda like: None)
 implement(mode, object, lambda like: ())
 implement(reshaped, object, lambda x, shape: B.reshape(x, *shape))
 implement(permuted, object, lambda x, order: B.transpose(x, perm=order))

@@ -10,6 +10,8 @@ from .primitives import Array
 
 STATIC = {"static": True}
 """Metadata for a field of a :class:`Structure` that is hashable and holds no array."""
+SHARED = {"shared": True}
+"""Metadata for a field whose arrays have no batch axes. :func:`map_arrays` leaves them alone."""
 
 
 class Structure:
@@ -49,6 +51,11 @@ def _field_names(kind: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
     return tuple(field.name for field in fields if field.name not in static), static
 
 
+@functools.cache
+def _shared_names(kind: Any) -> frozenset[str]:
+    return frozenset(f.name for f in dataclasses.fields(kind) if f.metadata.get("shared"))
+
+
 def register_structures(register: Callable[[type[Structure]], None]) -> None:
     """Calls ``register`` for every kind of structure, now and as more are defined."""
     Structure._registrars.append(register)
@@ -60,7 +67,9 @@ def map_arrays(f: Callable[[Array], Array], value: Any) -> Any:
     """Applies ``f`` to every array in nested structures, lists and tuples."""
     if isinstance(value, Structure):
         static, children = value.split()
-        return value.join(static, map_arrays(f, children))
+        shared = _shared_names(value.__class__)  # type: ignore[arg-type]
+        pairs = zip(static[0], children, strict=True)
+        return value.join(static, tuple(c if n in shared else map_arrays(f, c) for n, c in pairs))
     if isinstance(value, list | tuple):
         return type(value)(map_arrays(f, item) for item in value)
     return None if value is None else f(value)

@@ -15,10 +15,12 @@ from .channels import encoding
 from .curves import prediction
 from .diagnostics import calibration, learning_curve
 from .fields import field, image
+from .posteriors import corner
 from .series import gif, percentiles
 
 __all__ = [
     "calibration",
+    "corner",
     "encoding",
     "field",
     "gif",

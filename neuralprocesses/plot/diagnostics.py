@@ -7,23 +7,26 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from ..inference.coverage import Coverage
 from ..inference.metrics import Evaluation
 from ..inputs import arguments
 from . import canvas
 
+Result = Evaluation | Coverage
+
 
 def calibration(
-    results: Evaluation | Mapping[str, Evaluation], *, title: str | None = None, ax: Any = None
+    results: Result | Mapping[str, Result], *, title: str | None = None, ax: Any = None
 ) -> Figure:
-    """Draws the coverage of central intervals against their probability.
+    """Draws the coverage of central intervals, or of credible regions, against their probability.
 
     Args:
-        results: A result of :func:`evaluate`, or several by name.
+        results: A result of :func:`evaluate` or :func:`expected_coverage`, or several by name.
         title: Plain text.
         ax: Axes to draw on.
     """
     named = results if isinstance(results, Mapping) else {"Model": results}
-    if not named or not all(isinstance(result, Evaluation) for result in named.values()):
+    if not named or not all(isinstance(result, Result) for result in named.values()):
         raise TypeError(
             "results must be a result of evaluate(model, tasks), or a dict of them by name, "
             f"but is a {type(results).__name__}."
@@ -35,12 +38,18 @@ def calibration(
         name: ax.plot(levels, result.coverage(levels), lw=2, gid="coverage")[0]
         for name, result in named.items()
     }
-    ax.text(0.04, 0.96, "Intervals too wide", color="0.4", fontsize="small", va="top")
-    ax.text(0.96, 0.04, "Intervals too narrow", color="0.4", fontsize="small", ha="right")
+    regions = all(isinstance(result, Coverage) for result in named.values())
+    sets, kind, values = (
+        ("Regions", "credible region", "True parameters")
+        if regions
+        else ("Intervals", "central interval", "Targets")
+    )
+    ax.text(0.04, 0.96, f"{sets} too wide", color="0.4", fontsize="small", va="top")
+    ax.text(0.96, 0.04, f"{sets} too narrow", color="0.4", fontsize="small", ha="right")
     ax.set(xlim=(0, 1), ylim=(0, 1), aspect="equal")
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
-    canvas.label(ax, title, "Probability of the central interval", "Targets inside it")
+    canvas.label(ax, title, f"Probability of the {kind}", f"{values} inside it")
     if named is results:
         canvas.add_legend(ax, lines, loc="upper left", bbox_to_anchor=(0, 0.92))
     return canvas.figure_of(ax)

@@ -44,7 +44,7 @@ class Module(Native, tf.Module):
     def _create(cls, parameter: Parameter) -> tf.Variable:
         dtype = dtype_name(parameter.dtype or "float32")
         unit = tf.random.uniform(parameter.shape, -1, 1, dtype)
-        return tf.Variable(parameter.centre + parameter.bound * unit)
+        return tf.Variable(parameter.bound * unit + parameter.centre, parameter.trainable)
 
     @classmethod
     def _stepper(cls) -> Any:

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from .. import ops
 from ..inputs.batch import Batch
-from ..training.static import make_static
+from ..training.static import Sizes, make_static
 from ..training.stepper import BETAS, Settings, Stepper
 
 
@@ -75,13 +75,13 @@ class TensorFlowStepper(Stepper):
             lambda: self.optimiser.apply([g / self.workers for g in gradients], self.weights)
         )
 
-    def _prepare(self, batches: Sequence[Batch], seed: int) -> tuple[Any, Any]:
+    def _prepare(self, batches: Sequence[Batch], seed: int, least: Sizes | None) -> tuple[Any, Any]:
         self.generator.reset_from_seed(seed << 32)  # Near seeds are one stream, a little apart.
-        batches, options = make_static(self.model, batches)
+        batches, options = make_static(self.model, batches, least)
         return [Batch(*ops.map_arrays(tf.constant, tuple(batch))) for batch in batches], options
 
     def gradients(self, batches: Sequence[Batch], seed: int) -> tuple[float, list[Any]]:
-        loss, gradients = self._gradient(*self._prepare(batches, seed))
+        loss, gradients = self._gradient(*self._prepare(batches, seed, self.sizes))
         return float(loss), gradients
 
     def apply(self, gradients: list[Any], factor: float) -> None:
@@ -89,7 +89,7 @@ class TensorFlowStepper(Stepper):
         self._apply(gradients)
 
     def loss(self, batch: Batch, seed: int) -> float:
-        (batch,), options = self._prepare([batch], seed)
+        (batch,), options = self._prepare([batch], seed, self.valid_sizes)
         return float(self._loss(batch, options))
 
     def optimiser_state(self) -> dict[str, np.ndarray]:

@@ -34,7 +34,8 @@ class Module(Native, torch.nn.Module):
     def _create(cls, parameter: Parameter) -> torch.nn.Parameter:
         dtype = parameter.dtype and getattr(torch, dtype_name(parameter.dtype))
         unit = 2 * torch.rand(parameter.shape, dtype=dtype) - 1
-        return torch.nn.Parameter(parameter.centre + parameter.bound * unit)
+        centre = torch.tensor(parameter.centre, dtype=unit.dtype)
+        return torch.nn.Parameter(centre + parameter.bound * unit, parameter.trainable)
 
     @classmethod
     def _sequence(cls, items: list[Any]) -> torch.nn.Module:

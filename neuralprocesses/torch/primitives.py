@@ -156,6 +156,21 @@ def _with_gradient(*args: Tensor, forward: Any, backward: Any) -> Tensor:
     return _ClosedForm.apply(forward, backward, *args)
 
 
+@implements(ops.quadratic_forms)
+def _quadratic_forms(x: Tensor, matrices: Tensor) -> Tensor:
+    """By symmetry, the gradient for ``x`` can reuse the one large product of the result."""
+
+    def forward(x: Tensor, matrices: Tensor) -> tuple[Tensor, Tensor]:
+        products = (x @ matrices.flatten(0, 1).T).unflatten(1, matrices.shape[:2])
+        return (x[:, None] @ products.mT)[:, 0], products
+
+    def backward(gradient: Tensor, products: Tensor, x: Tensor, matrices: Tensor) -> Any:
+        outer = (gradient[:, :, None] * x[:, None]).flatten(1).T @ x
+        return 2 * (gradient[:, None] @ products)[:, 0], outer.view(matrices.shape)
+
+    return _with_gradient(x, matrices, forward=forward, backward=backward)
+
+
 @implements(ops.sum_over)
 def _sum_over(count: Tensor, term: Callable[..., Tensor], *args: Tensor) -> Any:
     return sum(term(i, *args) for i in _arange(count, int(count)))

@@ -39,6 +39,8 @@ class _Descent:
 class TorchStepper(Stepper):
     """Runs eagerly, and so needs no static shapes."""
 
+    compiled = False
+
     def __init__(self, model: Any, settings: Settings) -> None:
         if settings.devices is not None:
             raise ValueError("devices is for JAX. On torch, start the program with torchrun.")

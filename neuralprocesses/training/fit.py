@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import lab as B
 
 from .. import ops
+from ..architectures.deep_gp import DeepGP
 from ..coders.likelihoods import Likelihood
 from ..inference.elbo import elbo
 from ..inference.loglik import loglik
@@ -18,7 +19,8 @@ from ..model import Model
 from ..module import unwrap, walk
 from .loop import Fit, Loop, Plan
 from .progress import Progress, check_writable, read_checkpoint
-from .sources import stream, validation_batches
+from .sources import preview, stream, validation_batches
+from .static import common_sizes
 from .stepper import OPTIMISERS, Settings
 
 M = TypeVar("M", bound=Model)
@@ -36,8 +38,8 @@ def fit(
     valid_every: int | None = None,
     patience: int | None = None,
     objective: str | Callable[..., Any] | None = None,
-    optimiser: Any = "soap",
-    rate: float = 3e-3,
+    optimiser: Any = None,
+    rate: float | None = None,
     warmup: float = 0.05,
     clip: float | None = 1.0,
     precision: str | None = None,
@@ -65,10 +67,11 @@ def fit(
         valid_every: Steps between validations. By default there are 20 in the run.
         patience: Stop after this many validations without improvement.
         objective: ``"loglik"``, ``"elbo"``, or a function that is called as they are. By default
-            ``"elbo"`` with a latent variable, and otherwise ``"loglik"``.
+            ``"elbo"`` with a latent variable or for a deep GP, and otherwise ``"loglik"``.
         optimiser: ``"soap"``, ``"adam"``, ``"sgd"``, or the framework's own, whose rate is then
-            the peak: a ``torch.optim`` or Keras optimiser, or an optax transformation.
-        rate: The peak learning rate.
+            the peak: a ``torch.optim`` or Keras optimiser, or an optax transformation. By default
+            ``"soap"``, or ``"adam"`` for a deep GP.
+        rate: The peak learning rate. By default 3e-3, or 3e-2 for a deep GP.
         warmup: The fraction of the run over which the rate rises.
         clip: The largest norm of the gradient.
         precision: ``"bfloat16"`` for the wide layers. The parameters keep their type.
@@ -95,6 +98,7 @@ def fit(
         raise ValueError("patience and valid_every need valid, the tasks to validate on.")
     if not arguments.positive("warmup", warmup, or_zero=True) < 1:
         raise ValueError(f"warmup must be a fraction of the run, below 1, not {warmup}.")
+    optimiser = inner._optimiser[0] if optimiser is None else optimiser
     if isinstance(optimiser, str):
         arguments.choice("optimiser", optimiser, OPTIMISERS)
     if precision is not None:
@@ -107,7 +111,7 @@ def fit(
     settings = Settings(
         loss,
         optimiser,
-        arguments.positive("rate", rate),
+        arguments.positive("rate", inner._optimiser[1] if rate is None else rate),
         limit("clip", clip, arguments.positive),
         devices,
     )
@@ -128,6 +132,9 @@ def fit(
         check_writable(checkpoint)
     seed = _draw_seed(inner) if seed is None else arguments.count("seed", seed, 0)
     with inner._stepper()(model, settings) as stepper:
+        if stepper.compiled:
+            stepper.sizes = common_sizes(inner, preview(tasks))
+            stepper.valid_sizes = common_sizes(inner, plan.valid)
         state, best = Progress(int(stepper.agree(seed)[0])), None
         if checkpoint is not None and os.path.exists(checkpoint):
             state, best = read_checkpoint(checkpoint, stepper)
@@ -138,7 +145,8 @@ def _read_objective(objective: Any, model: Model) -> Callable[..., Any]:
     if callable(objective):
         return objective
     if objective is None:
-        return elbo if any(isinstance(m, Likelihood) for m in walk(model.encoder)) else loglik
+        latent = any(isinstance(m, Likelihood) for m in walk(model.encoder))
+        return elbo if latent or isinstance(model, DeepGP) else loglik
     return OBJECTIVES[arguments.choice("objective", objective, OBJECTIVES)]
 
 

@@ -86,7 +86,10 @@ class Soap:
         for i, parameter in enumerate(parameters):
             members.setdefault((ops.shape(parameter), ops.dtype_of(parameter)), []).append(i)
         self.members, self.steps = list(members.values()), 0
-        self.groups = [self._start(parameters[own[0]], len(own)) for own in self.members]
+        # Made by a compiled function, the state is placed as it will be later, and so
+        # causes no second compilation.
+        start = compile(lambda p: [self._start(p[own[0]], len(own)) for own in self.members])
+        self.groups = start(parameters)
         self._directions = compile(self._directions_of)
         self._surveys = [compile(functools.partial(self._survey_of, r)) for r in (False, True)]
 

@@ -11,6 +11,7 @@ from .stepper import Stepper
 
 RESERVED = 2**20
 """The first batches of a generator are left for validation and evaluation."""
+PREVIEW = 32
 
 
 def mix(*numbers: int) -> int:
@@ -30,6 +31,14 @@ def stream(tasks: Any, stepper: Stepper, seed: int, step: int) -> Iterator[list[
     batches = itertools.islice(_repeat(tasks, stepper, seed), step * workers, None)
     while len(group := list(itertools.islice(batches, workers))) == workers:
         yield [read_batch(group[i]) for i in own]
+
+
+def preview(tasks: Any) -> Iterator[Batch]:
+    """Yields some batches, if that uses none up and draws no random numbers."""
+    if is_generator(tasks):
+        yield from (read_batch(tasks.batch(i, scores=False)) for i in range(PREVIEW))
+    elif isinstance(tasks, list | tuple) and not is_batch(tasks):
+        yield from map(read_batch, tasks[:: len(tasks) // PREVIEW + 1])
 
 
 def _repeat(tasks: Any, stepper: Stepper, seed: int) -> Iterator[Any]:

@@ -1,8 +1,8 @@
 """Static sizes for a step that is compiled."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,17 +11,54 @@ from ..coders.discretisation import HEADROOM, Discretisation
 from ..coders.setconv import SetConv
 from ..inputs.batch import Batch
 from ..inputs.extent import Extent
-from ..inputs.padding import pad_batches
+from ..inputs.padding import pad_batches, set_sizes
 from ..model import Model
 
+FEW = 3
+WASTE = 1.3, 4
+"""The most by which one shape for all may multiply the points, in place of few and of many."""
 
-def make_static(model: Model, batches: Sequence[Batch]) -> tuple[list[Batch], dict[str, Any]]:
+
+class Sizes(NamedTuple):
+    """The numbers of points of each set of a batch, and the span of its grid."""
+
+    points: tuple[tuple[int, ...], ...] = ()
+    span: Any = 0
+
+    @property
+    def total(self) -> int:
+        return sum(map(math.prod, self.points))
+
+
+def make_static(
+    model: Model, batches: Sequence[Batch], least: Sizes | None = None
+) -> tuple[list[Batch], dict[str, Any]]:
     """Pads batches to one shape. Also returns the options that give them a static grid."""
-    padded, extents = pad_batches(model.dims, batches)
-    return padded, _grid_options(model, extents)
+    least = least or Sizes()
+    padded, extents = pad_batches(model.dims, list(map(model.arrange, batches)), least.points)
+    return padded, _grid_options(model, extents, least.span)
 
 
-def _grid_options(model: Model, extents: list[Extent]) -> dict[str, Any]:
+def common_sizes(model: Model, batches: Iterable[Batch]) -> Sizes | None:
+    """Finds sizes that hold all of some batches, if that is worth the compilations it saves."""
+    found = []
+    for batch in batches:
+        (padded,), options = make_static(model, [batch])
+        found.append(Sizes(set_sizes(padded), options.get("span", 0)))
+        if found == found[:1] * 2 * FEW:  # Batches may be slow to make.
+            break
+    if len({tuple(map(len, own.points)) for own in found}) != 1:
+        return None
+    sets = zip(*(own.points for own in found), strict=True)
+    common = Sizes(
+        tuple(tuple(np.max(shapes, axis=0).tolist()) for shapes in sets),
+        np.max([own.span for own in found], axis=0),
+    )
+    waste = WASTE[len(set(found)) > FEW]
+    return common if common.total <= waste * np.mean([own.total for own in found]) else None
+
+
+def _grid_options(model: Model, extents: list[Extent], least: Any) -> dict[str, Any]:
     coders = model.coders()
     grids = [coder for coder in coders if isinstance(coder, Discretisation)]
     if any(grid.boundary == "box" for grid in grids):
@@ -37,11 +74,12 @@ def _grid_options(model: Model, extents: list[Extent]) -> dict[str, Any]:
     widths = np.where(np.isfinite(widths), widths, 0).max(axis=0, initial=0)
     cell = 1 / max(np.max(grid.points_per_unit) for grid in grids)
     spans = [cell * 2 ** (math.ceil(3 * math.log2(max(width / cell, 16))) / 3) for width in widths]
+    spans = np.maximum(spans, least).tolist()
     growth = max(
         (c.largest_scale(1) / c.scale for c in coders if isinstance(c, SetConv)), default=1
     )
     return {
-        "span": float(spans[0]) if dim == 1 else tuple(map(float, spans)),
+        "span": spans[0] if dim == 1 else tuple(spans),
         "headroom": HEADROOM
         * 1.5 ** max(math.floor(math.log(1.01 * growth / HEADROOM, 1.5)) + 1, 0),
     }

@@ -13,6 +13,7 @@ from ..inputs.batch import Batch
 from ..model import Model
 from ..ops import Array
 from .soap import Soap
+from .static import Sizes
 
 OPTIMISERS = ("soap", "adam", "sgd")
 BETAS = 0.9, 0.99
@@ -47,11 +48,16 @@ class Stepper(ABC):
         workers: The number of workers in all.
         own: The workers of this process.
         identity: What must be the same for a run to be resumed.
+        compiled: Whether a step needs static sizes.
+        sizes: The least of those in training, as ``valid_sizes`` are in validation.
     """
 
     model: Model
     workers: int = 1
     own: Sequence[int] = (0,)
+    compiled = True
+    sizes: Sizes | None = None
+    valid_sizes: Sizes | None = None
 
     @abstractmethod
     def __init__(self, model: Any, settings: Settings) -> None: ...

@@ -18,6 +18,10 @@ from ..inputs import arguments
 from ..ops import Array
 from .samplers import Sampler, UniformContinuous, reals
 
+NAMES = {"eq": None, "matern12": 0.5, "matern32": 1.5, "matern52": 2.5}
+FEW = 3
+"""Up to this many coordinates are subtracted one by one."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Kernel(ABC):
@@ -120,12 +124,28 @@ class WeaklyPeriodic(Kernel):
         return _decay(periodic + _squared_distances(x, y) * (-0.5 / self.decay**2))
 
 
+def read_kernel(kernel: Any) -> Kernel:
+    """Reads a kernel with fixed hyperparameters, or the name of one of unit length."""
+    if not isinstance(kernel, Kernel):
+        nu = NAMES[arguments.choice("kernel", kernel, NAMES)]
+        return Matern(1.0, nu) if nu else EQ(1.0)
+    if kernel.samplers:
+        raise ValueError(f"kernel must have fixed hyperparameters, but samples {kernel.samplers}.")
+    return kernel
+
+
 def _decay(exponent: Array) -> Array:
     """Exponentiates, but stops short of subnormal numbers, which slow a factorisation down."""
     return B.exp(B.maximum(exponent, ops.full(exponent, (), -60)))
 
 
 def _squared_distances(x: Array, y: Array) -> Array:
+    if x.shape[-2] > FEW:
+        # A product is far quicker, but it cancels, and least so around the points' own centre.
+        centre = ops.stop_gradient(B.sum(y, axis=-1, squeeze=False)) / max(y.shape[-1], 1)
+        x, y = ops.transpose(x - centre), y - centre
+        lengths = B.sum(x * x, axis=-1, squeeze=False) + B.sum(y * y, axis=-2, squeeze=False)
+        return ops.clip(lengths - 2 * ops.matmul(x, y), 0, None)
     squares = [(x[..., i, :, None] - y[..., i, None, :]) ** 2 for i in range(x.shape[-2])]
     return sum(squares[1:], squares[0])
 

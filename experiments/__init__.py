@@ -1,0 +1,1 @@
+"""Published protocols, run with the public interface. See ``python -m experiments --help``."""
