@@ -161,11 +161,13 @@ def _quadratic_forms(x: Tensor, matrices: Tensor) -> Tensor:
     """By symmetry, the gradient for ``x`` can reuse the one large product of the result."""
 
     def forward(x: Tensor, matrices: Tensor) -> tuple[Tensor, Tensor]:
-        products = (x @ matrices.flatten(0, 1).T).unflatten(1, matrices.shape[:2])
+        products = ops.linear(x, matrices.flatten(0, 1), None).unflatten(1, matrices.shape[:2])
         return (x[:, None] @ products.mT)[:, 0], products
 
     def backward(gradient: Tensor, products: Tensor, x: Tensor, matrices: Tensor) -> Any:
-        outer = (gradient[:, :, None] * x[:, None]).flatten(1).T @ x
+        columns = x.T.contiguous()
+        weighted = (gradient.T.contiguous()[:, None] * columns).flatten(0, 1)
+        outer = ops.linear(weighted, columns, None)
         return 2 * (gradient[:, None] @ products)[:, 0], outer.view(matrices.shape)
 
     return _with_gradient(x, matrices, forward=forward, backward=backward)
