@@ -49,7 +49,7 @@ def ar_cnp(run):
         for (where, ends), (use, score) in itertools.product(RANGES.items(), uses.items()):
             count = -(-(run.tests or TESTS) // 16) * 16
             test = nps.construct_predefined_gens(
-                num_tasks=count, x_range_context=ends, x_range_target=ends
+                seed=run.seed, num_tasks=count, x_range_context=ends, x_range_target=ends
             )[process]
             truth = {"marginal": "pred_logpdf_diag", "joint": "pred_logpdf"}[use]
             results[f"{name}, {use}, {where}"] = run.score(

@@ -66,9 +66,8 @@ def image_tasks(run, name, batch_size):
 def gp_tasks(run, name):
     # The tasks of a batch share their number of context points, so small batches say more.
     count = -(-(run.tests or TESTS) // 4) * 4
-    return data.npf_gp_tasks(name, seed=run.seed), data.npf_gp_tasks(
-        name, batch_size=4, num_tasks=count
-    )
+    tasks = functools.partial(data.npf_gp_tasks, name, seed=run.seed)
+    return tasks(), tasks(batch_size=4, num_tasks=count)
 
 
 def train_and_test(run, name, model, train, test):

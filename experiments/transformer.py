@@ -8,7 +8,9 @@ def tnp(run):
     nps = run.nps
     model = run.fit(nps.construct_tnp(), nps.data.tnp_gp_tasks(seed=run.seed))
     batches = -(-run.tests // 16) if run.tests else BATCHES
-    test, fewer = (nps.data.tnp_gp_tasks(num_tasks=16 * n) for n in (batches, -(-batches // 10)))
+    test, fewer = (
+        nps.data.tnp_gp_tasks(seed=run.seed, num_tasks=16 * n) for n in (batches, -(-batches // 10))
+    )
     run.picture(nps.plot.prediction(model, test), "tnp")
     marginal = run.score(test, lambda *task: nps.loglik(model, *task, normalise=True))
     joint = run.score(fewer, lambda *task: nps.ar_loglik(model, *task, normalise=True))

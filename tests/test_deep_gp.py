@@ -146,7 +146,7 @@ def test_fit_learns_in_raw_units_and_the_file_loads_anywhere(nps, rng, tmp_path)
 def test_the_mean_is_the_principal_components_and_stays_so(nps, rng):
     x = rng.standard_normal((4, 60)) * [[1], [9], [0.1], [3]]
     model = nps.construct_deep_gp(x, x[:1], width=2, num_inducing=3, standardise=False)
-    layer = nps.fit(model, (x[None], x[None, :1]), steps=2, progress=False).model.decoder[0]
+    layer = nps.fit(model, (x[None], x[None, :1]), steps=2, progress=False).model.decoder[1]
     axes = np.linalg.svd((x.T - x.mean(1)), full_matrices=False)[2][:2]
     close(abs(numpy(layer.projection)), abs(axes), 1e-6)
 
@@ -165,6 +165,31 @@ def test_a_deep_kernel_and_time_stamps(nps, rng):
     model.initialise(x)
     mean = numpy(perturb(nps, model)(x).mean)
     assert len(np.unique(mean)) == 40
+
+
+def test_fit_keeps_time_stamps_apart_or_says_why_not(backend, nps, rng):
+    x, y = np.arange(40.0)[None], rng.standard_normal((1, 40))
+
+    def trained(x):
+        model = nps.construct_deep_gp(x, y, num_layers=1, num_inducing=5, standardise=False)
+        return nps.fit(model, data.Minibatches(x, y), steps=3, progress=False).model(x).mean
+
+    if backend is BACKENDS["jax"]:
+        with pytest.raises(ValueError, match="Subtract an origin"):
+            trained(1.7e9 + x)
+    else:
+        close(trained(1.7e9 + 60 * x), numpy(trained(x)), 1e-3)
+
+
+def test_a_kernel_is_saved_and_a_prediction_is_drawn(rng, tmp_path):
+    nps, x = TORCH.nps, rng.standard_normal((1, 9))
+    model, other = (nps.construct_deep_gp(x, x, kernel=data.Matern(n, 1.5)) for n in (0.5, 2))
+    nps.save(perturb(nps, model), tmp_path / "gp")
+    close(nps.load(tmp_path / "gp")(x).var, model(x).var, 0)
+    with pytest.raises(ValueError, match="another architecture"):
+        nps.load(tmp_path / "gp", other)
+    ends = nps.plot.prediction(model, data.Minibatches(x, x)).axes[0].get_xlim()
+    assert ends[0] <= x.min() < x.max() <= ends[1]
 
 
 def test_a_prediction_depends_on_nothing_but_its_point(rng):
@@ -191,6 +216,9 @@ def test_errors_name_the_cause(rng):
         (lambda: nps.construct_deep_gp(x, y * np.nan), "all are missing"),
         (lambda: nps.construct_deep_gp(x, y, kernel="rbf"), "kernel must be one of 'eq'"),
         (lambda: nps.elbo(model, x, 2 * y), "one-hot over the 2 channels"),
+        (lambda: nps.construct_deep_gp(x, y + 1e8), "float32 cannot resolve"),
+        (lambda: nps.construct_deep_gp(x, y * 1e20), "float32 cannot resolve"),
+        (lambda: nps.fit(model, data.Minibatches(x[:, :5], y[:, :5]), steps=1), "has 5 points"),
         (lambda: model(x.T), "dim_x is 3"),
         (lambda: model(x, y, x), "Give it xt alone"),
         (lambda: nps.DeepGP(nps.Chain(nps.SparseGP(1, 1)), 1, 9), "must be a Chain that ends in"),

@@ -150,11 +150,54 @@ def test_a_file_is_never_overwritten_and_survives_an_interruption(tmp_path):
         data.Simulations(PRIOR, simulator, batch_size=8).store(path, 100, progress=False)
     with pytest.raises(FileExistsError):
         simulations().store(path, 8, progress=False)
-    assert len(data.Pairs.open(path)) == 16
+    assert len(data.Pairs.open(path)) == 19
+    with pytest.raises(ZeroDivisionError):
+        data.Simulations(PRIOR, lambda theta: 1 / 0).store(tmp_path / "none.h5", 8, progress=False)
+    assert not (tmp_path / "none.h5").exists()
     with h5py.File(tmp_path / "other.h5", "w") as file:
         file["x"] = np.zeros((3, 2))
     with pytest.raises(ValueError, match="needs the datasets x and theta"):
         data.Pairs.open(tmp_path / "other.h5")
+
+
+def test_failures_among_given_pairs_are_left_out_unless_nan_pads(rng):
+    x, theta = rng.standard_normal((9, 12, 12)), rng.standard_normal((9, 2))
+    x[3], x[5, :, -1] = np.nan, np.nan
+    with pytest.warns(UserWarning, match="2 of 9 simulations"):
+        pairs = data.Pairs(x, theta)
+    close(pairs.batch(0)["theta"], np.delete(theta, [3, 5], axis=0), 0)
+    assert TORCH.nps.construct_npe(pairs, **SMALL).shape == (12, 12)
+    assert TORCH.nps.construct_npe(data.Pairs(x, theta, padded=True), **SMALL).shape == (12, None)
+    with pytest.raises(ValueError, match="If those simulations failed"):
+        TORCH.nps.construct_npe((x, theta))
+
+
+@pytest.mark.parametrize("shape", [(3, 2), (50, 2), (9, 9, 2)])
+def test_the_units_of_a_column_do_not_matter(rng, shape):
+    x, theta, means = rng.standard_normal((32, *shape)), rng.standard_normal((32, 1)), []
+    for own in (x, x * [1e3, 1e-9] + [1e5, 0]):
+        B.set_random_seed(0)
+        model = TORCH.nps.construct_npe((own, theta), **SMALL)
+        means.append(numpy(model(own).mean))
+    close(*means, 1e-3)
+
+
+def test_observations_that_span_decades_are_spread_out(nps, backend, rng):
+    x = np.stack([10 ** rng.uniform(0, 6, 2000), rng.normal(3, 1, 2000)])
+    z = numpy(nps.Standardise.fit(x, compress=True)(backend.array(x)))
+    close(z, np.stack([stats.zscore(np.log(x[0])), stats.zscore(x[1])]), 0.05)
+
+
+def test_simulations_keep_their_precision(tmp_path):
+    source = data.Simulations([(2459000, 2459001)], lambda theta: theta, batch_size=64)
+    pairs = source.store(tmp_path / "pairs.h5", 64, progress=False)
+    assert len(np.unique(pairs.batch(0)["x"])) == 64
+    with pytest.raises(ValueError, match="float32 cannot resolve"):
+        TORCH.nps.construct_npe(pairs)
+    model = TORCH.nps.construct_npe(pairs, dtype="float64", **SMALL)
+    assert len(np.unique(numpy(model(pairs.x[:]).mean))) == 64
+    several = data.Simulations(stats.uniform([0, 5], [1, 2]), np.sum)
+    assert several.bounds == ((0, 1), (5, 7))
 
 
 def test_errors_name_the_cause(rng):
@@ -168,6 +211,7 @@ def test_errors_name_the_cause(rng):
         (lambda: nps.loglik(model, x, -theta), "outside the bounds"),
         (lambda: nps.construct_npe((x, theta), bounds=[(0, 1)] * 2), "outside the bounds"),
         (lambda: nps.construct_npe((x, theta * [1, 0])), "Parameter 1 is constant"),
+        (lambda: nps.construct_npe((x, theta > theta.mean(0))), "Parameter 0 is discrete"),
         (lambda: nps.construct_npe((x, theta[:3])), r"must be \(pairs, \*shape\)"),
         (lambda: nps.construct_npe((x, theta), "set"), r"A set has the shape \(channels, n\)"),
         (lambda: ragged.batch(0), "Only those of a set may differ"),

@@ -21,7 +21,7 @@ from ..coders.chain import Chain, Identity
 from ..coders.heads import CategoricalLikelihood
 from ..coders.likelihoods import HomogeneousGaussianLikelihood
 from ..coders.sparse_gp import SparseGP
-from ..coders.standardise import Standardise, spread
+from ..coders.standardise import Standardise, check_precision, spread
 from ..distributions.categorical import Categorical
 from ..distributions.choice import normalise
 from ..distributions.kernels import Kernel
@@ -212,7 +212,7 @@ def construct_deep_gp(
         num_inducing: Number of inducing points in a layer, if there are so many points.
         kernel: As for :class:`SparseGP`.
         likelihood: ``"gaussian"`` or ``"categorical"``.
-        standardise: Scale each input to unit variance. Turn it off for pixels, which share a scale.
+        standardise: Scale each input to unit variance. Otherwise, as for pixels, all share a scale.
         num_components: Number of samples in a prediction.
         divergence_weight: As for :class:`DeepGP`.
         seed: Decides the k-means.
@@ -231,12 +231,14 @@ def construct_deep_gp(
     )
     count = min(arguments.count("num_inducing", num_inducing), x.shape[1])
 
-    links: list[Module] = [Standardise.fit(x)] if standardise else []
+    shared = x.min(axis=1), np.ptp(x, axis=1).max() or 1
+    links: list[Module] = [Standardise.fit(x) if standardise else Standardise(*shared)]
     for before, after in itertools.pairwise((len(x), *hidden)):
         mean = "identity" if before == after else "pca"
         links.append(SparseGP(before, after, count, kernel, mean, dtype=dtype))
     links.append(SparseGP((len(x), *hidden)[-1], len(y), count, kernel, dtype=dtype))
     if arguments.choice("likelihood", likelihood, ("gaussian", "categorical")) == "gaussian":
+        check_precision("y", y, dtype, power=2)
         links.append(HomogeneousGaussianLikelihood(len(y), 0.1, *spread(y), dtype))
     elif len(y) < 2:
         raise ValueError(

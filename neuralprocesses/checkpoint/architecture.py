@@ -5,11 +5,13 @@ import inspect
 import json
 from typing import Any
 
+from ..distributions.kernels import EQ, Matern, Periodic, WeaklyPeriodic
 from ..inputs.task import Dims
 from ..module import NOT_PLAIN, Apply, Module, as_plain, parts_of
 
 IDLE = ("span", "max_cells", "gain", "receptive_field", "dims")
 """Arguments that change no prediction of a trained model."""
+KERNELS = {kind.__name__: kind for kind in (EQ, Matern, Periodic, WeaklyPeriodic)}
 
 
 def _our_classes() -> dict[str, type[Module]]:
@@ -53,6 +55,9 @@ def describe(model: Module) -> dict[str, Any]:
             return module(current) if items is None else list(map(module, items))
         if isinstance(current, Dims):
             return {"dims": as_plain(dataclasses.astuple(current))}
+        if type(current) in KERNELS.values():
+            fields = {key: as_plain(field) for key, field in vars(current).items()}
+            return {"kernel": type(current).__name__, "fields": fields}
         value = (
             given if name in owner._parts or as_plain(current) == NOT_PLAIN else as_plain(current)
         )
@@ -78,6 +83,8 @@ def rebuild(description: Any, dtype: str) -> Module:
             )
         if "dims" in item:
             return Dims(*value(item["dims"]))
+        if "kernel" in item:
+            return KERNELS[item["kernel"]](**item["fields"])
         if "same_as" in item:
             return made[item["same_as"]]
         if item["class"] not in classes:

@@ -92,10 +92,10 @@ def read(path: str | os.PathLike[str]) -> Contents:
     return Contents(header, {n: a for n, a in arrays.items() if not n.startswith(EXTRA)}, extra)
 
 
-def check_architecture(path: Any, contents: Contents, model: Module) -> None:
+def check_architecture(path: Any, contents: Contents, model: Module, cure: str = "") -> None:
     """Refuses a file that was saved from another kind of model."""
     if found := difference(contents.header.get("architecture"), describe(model)):
-        raise ValueError(f"{path} holds another architecture: {found}.")
+        raise ValueError(f"{path} holds another architecture: {found}.{cure}")
 
 
 def save(model: Module, path: str | os.PathLike[str]) -> None:

@@ -90,7 +90,11 @@ class SparseGP(Module):
 
     @property
     def _geometry(self) -> tuple[str, ...]:
-        return ("mean", "kernel") if isinstance(self.kernel, str) else ("mean",)
+        return ("mean", "_kernel_text")
+
+    @property
+    def _kernel_text(self) -> str:
+        return repr(self._kernel)
 
     def initialise(self, x: np.ndarray, seed: int = 0) -> np.ndarray:
         """Fits the inducing points by k-means, the lengths and the mean to inputs ``(in, n)``.

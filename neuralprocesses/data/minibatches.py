@@ -40,7 +40,7 @@ class Minibatches(Shuffled):
         y: Values ``(dim_y, points)``, NaN where missing. A point without any is left out.
         batch_size: The most points in a batch.
         seed: Determines the order.
-        dtype: The type of the values, by default float32.
+        dtype: The type of the values. By default they keep theirs.
     """
 
     def __init__(
@@ -50,7 +50,7 @@ class Minibatches(Shuffled):
         if not (known := ~np.isnan(y).all(axis=0)).any():
             raise ValueError("y has no values: all are missing.")
         super().__init__(int(known.sum()), batch_size, seed, dtype)
-        self._x, self._y = x.T[known], y.T[known].astype(self.dtype)
+        self._x, self._y = x.T[known], y.T[known].astype(y.dtype if dtype is None else self.dtype)
 
     def draw(self, rng: np.random.Generator, index: int) -> dict[str, Any]:
         rows = self.members(index)

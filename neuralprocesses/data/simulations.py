@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,14 @@ from ..inputs import arguments
 from ..inputs.columns import on_host
 from ..inputs.pairs import pad_and_join
 from ..ops import Array
-from .pairs import Pairs, write
+from .pairs import Pairs, report, write
 from .tasks import Tasks
 
 HOPELESS = 1000
 """The number of failures in a row at which a simulator is given up on."""
+
+Group = tuple[Array, Array, int]
+"""Observations, their parameters, and a number of failures."""
 
 
 class Simulations(Tasks):
@@ -37,8 +40,8 @@ class Simulations(Tasks):
             univariate distributions.
         batch_size: The number of pairs in a batch.
         num_tasks: The number of pairs that validate or evaluate a model, by default four batches.
-        seed: Determines all batches.
-        dtype: The type of a batch, by default float32.
+        seed: Determines all pairs. Give each of several jobs its own.
+        dtype: The type of a batch. By default the simulations keep their precision.
 
     Attributes:
         attempts: The number of simulations so far.
@@ -65,65 +68,70 @@ class Simulations(Tasks):
         self._seeded = "rng" in inspect.signature(simulator).parameters
         own = [pair for factor in self._factors for pair in _support(factor)]
         self.bounds = read_bounds(own if bounds is None else bounds, len(own))
-        self.attempts = self.failures = 0
+        self.attempts, self.failures, self._dtype = 0, 0, dtype
 
-    def _simulate(self, theta: Array, rng: np.random.Generator) -> list[Array]:
-        """Returns a batch of one observation for each row of parameters."""
+    def _simulate(self, theta: Array, rng: np.random.Generator) -> Iterable[Array]:
+        """Gives a batch of one observation for each row of parameters."""
 
         def run(theta: Array) -> Array:
             x = self.simulator(theta.copy(), **({"rng": rng} if self._seeded else {}))
-            with np.errstate(over="ignore"):
-                return on_host(x, "The result of simulator").astype(self.dtype)
+            return on_host(x, "The result of simulator").copy()  # It may reuse its array.
 
         if not self.vectorised:
-            return [np.atleast_1d(run(own))[None] for own in theta]
+            return (np.atleast_1d(run(own))[None] for own in theta)
         if (x := run(theta)).shape[:1] != (len(theta),):
             raise ValueError(
                 f"simulator gave the shape {x.shape} for parameters {theta.shape}. If it is "
                 "vectorised, it must give one observation for each row."
             )
-        return list(x.reshape(len(x), 1, *x.shape[1:] or (1,)))
+        return x.reshape(len(x), 1, *x.shape[1:] or (1,))
 
-    def _collect(self, rng: np.random.Generator, count: int) -> tuple[Array, Array, int]:
-        """Returns so many observations, their parameters, and the number of failures."""
-        xs: list[Array] = []
-        thetas: list[Array] = []
-        failures = in_a_row = 0
-        while missing := count - len(xs):
-            theta = np.hstack([_draw(factor, rng, missing) for factor in self._factors])
+    def _successes(self, rng: np.random.Generator, count: int) -> Iterator[Group]:
+        """Yields so many pairs, each with the number of failures before it."""
+        failures = 0
+        while count:
+            theta = np.hstack([_draw(factor, rng, count) for factor in self._factors])
             for x, own in zip(self._simulate(theta, rng), theta, strict=True):
-                in_a_row = 0 if np.isfinite(x).all() else in_a_row + 1
-                if in_a_row >= HOPELESS:
+                self.attempts += 1
+                if np.isfinite(x).all():
+                    yield x, own, failures
+                    count, failures = count - 1, 0
+                    continue
+                self.failures, failures = self.failures + 1, failures + 1
+                if failures >= HOPELESS:
                     raise ValueError(
                         f"simulator gave NaN or an infinite value {HOPELESS} times in a row, last "
                         f"for the parameters {own}."
                     )
-                failures += in_a_row > 0
-                if not in_a_row:
-                    xs.append(x)
-                    thetas.append(own)
-        self.attempts, self.failures = self.attempts + count + failures, self.failures + failures
-        return pad_and_join(xs), np.array(thetas, self.dtype), failures
+
+    def _join(self, pairs: Iterable[Group]) -> Group:
+        xs, thetas, failures = zip(*pairs, strict=True)
+        dtype = None if self._dtype is None else self.dtype
+        return np.asarray(pad_and_join(xs), dtype), np.array(thetas, dtype), sum(failures)
 
     def draw(self, rng: np.random.Generator, index: int) -> dict[str, Any]:
-        x, theta, failures = self._collect(rng, self.batch_size)
+        x, theta, failures = self._join(self._successes(rng, self.batch_size))
         if failures == self.failures > 0:
-            _report(self.failures, self.attempts, " The attribute failures goes on counting.")
+            report(failures, self.attempts, "replaced. The attribute failures goes on counting.")
         return {"x": x, "theta": theta}
 
-    def _further(self, count: int, progress: bool) -> Iterator[tuple[Array, Array, int]]:
+    def _further(self, count: int, progress: bool) -> Iterator[Group]:
         """Yields batches that no earlier call has given, with so many pairs in all."""
-        failed = 0
+        before = self.failures
         with tqdm(desc="simulate", total=count, unit="pair", disable=not progress) as bar:
             for start in range(0, count, self.batch_size):
-                self.position += 1
+                self.position, done = self.position + 1, []
                 size = min(count - start, self.batch_size)
-                yield (batch := self._collect(self.stream(3, self.position), size))
-                failed += batch[2]
-                bar.set_postfix_str(f"{failed} failed", refresh=False)
-                bar.update(size)
-        if failed:
-            _report(failed, count + failed)
+                try:
+                    for pair in self._successes(self.stream(3, self.position), size):
+                        done.append(pair)
+                        bar.set_postfix_str(f"{self.failures - before} failed", refresh=False)
+                        bar.update()
+                finally:  # Before an error goes on, what was simulated can still be stored.
+                    if done:
+                        yield self._join(done)
+        if failed := self.failures - before:
+            report(failed, count + failed, "replaced.")
 
     def sample(self, count: int, progress: bool = True) -> Pairs:
         """Simulates so many new pairs, and keeps them in memory."""
@@ -143,14 +151,12 @@ class Simulations(Tasks):
         return Pairs.open(path, **self._options())
 
     def _options(self) -> dict[str, Any]:
-        return {"batch_size": self.batch_size, "seed": self.seed, "dtype": self._home[0]}
-
-
-def _report(failures: int, attempts: int, more: str = "") -> None:
-    arguments.warn(
-        f"{failures:,} of {attempts:,} simulations gave NaN or an infinite value, and were "
-        f"replaced.{more}"
-    )
+        return {
+            "batch_size": self.batch_size,
+            "seed": self.seed,
+            "dtype": self._dtype,
+            "padded": True,
+        }
 
 
 def _read_factor(factor: Any) -> Any:
@@ -167,11 +173,13 @@ def _read_factor(factor: Any) -> Any:
 def _draw(factor: Any, rng: np.random.Generator, count: int) -> Array:
     if isinstance(factor, Sampler):
         return np.reshape(factor.sample(rng, count), (count, -1)).astype(float)
-    return np.reshape(factor.rvs(size=count, random_state=rng), (count, -1)).astype(float)
+    size = (count, *np.shape(factor.support()[0])) if hasattr(factor, "support") else count
+    return np.reshape(factor.rvs(size=size, random_state=rng), (count, -1)).astype(float)
 
 
 def _support(factor: Any) -> list[Any]:
     if isinstance(factor, UniformContinuous):
         return list(zip(factor.lowers, factor.uppers, strict=True))
-    own = factor.support() if hasattr(factor, "support") else (None, None)
-    return [own] * _draw(factor, np.random.default_rng(0), 2).shape[1]
+    if hasattr(factor, "support"):
+        return list(zip(*np.atleast_1d(*factor.support()), strict=True))
+    return [(None, None)] * _draw(factor, np.random.default_rng(0), 2).shape[1]

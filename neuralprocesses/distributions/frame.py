@@ -58,6 +58,12 @@ class Frame:
             )
         if (constant := np.ptp(values, axis=0) == 0).any():
             raise ValueError(f"Parameter {constant.argmax()} is constant. Leave it out of theta.")
+        for i, own in enumerate(values.T):
+            if not (own % 1).any() and 2 * len(np.unique(own)) <= len(own):
+                raise ValueError(
+                    f"Parameter {i} is discrete, but a flow has a density. Add uniform noise "
+                    "between -0.5 and 0.5 to it, and round it in the simulator and in samples."
+                )
         free = plain.to_real(values.astype(float))[0]
         return replace(plain, mean=tuple(free.mean(0).tolist()), sd=tuple(free.std(0).tolist()))
 

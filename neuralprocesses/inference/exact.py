@@ -19,6 +19,7 @@ from ..distributions.kernels import Kernel, read_kernel
 from ..distributions.normal import MultiOutputNormal
 from ..inputs import arguments
 from ..inputs.columns import on_host, read_columns
+from ..inputs.conversion import as_floating
 from ..ops import Array
 
 PRIORS = {
@@ -76,7 +77,7 @@ class TwoLayerGP:
         """Returns the hyperparameters at a position, for standardised data."""
         if ops.shape(position)[-1:] != (self.size,):
             raise ValueError(f"position has shape {position.shape}, but must end in {self.size}.")
-        priors = enumerate(self._priors.items())
+        position, priors = as_floating(position), enumerate(self._priors.items())
         return {name: median * B.exp(sd * position[..., i]) for i, (name, (median, sd)) in priors}
 
     def _warp(self, position: Array, x: np.ndarray, v: Array) -> tuple[Array, Array, Array]:
@@ -90,6 +91,7 @@ class TwoLayerGP:
 
     def log_density(self, position: Array) -> Array:
         """Computes the log-density of the posterior, up to a constant."""
+        position = as_floating(position)
         hidden, scale, nugget = self._warp(position, self._x, position[..., len(PRIORS) :])
         root = scale * _root(self._outer, hidden, nugget)
         errors = ops.solve_triangular(root, _for_each(position, self._y.T), False)[..., 0]

@@ -11,7 +11,7 @@ from .conversion import as_array, is_native
 def on_host(value: Any, name: str) -> np.ndarray:
     """Converts an array of any framework to floating-point NumPy."""
     array = ops.to_numpy(value) if is_native(value) else as_array(np.zeros(()), value, name)
-    return array if array.dtype in (np.float32, np.float64) else array.astype(float)
+    return array.astype(np.result_type(array, np.float32), copy=False)
 
 
 def read_columns(**given: Any) -> list[np.ndarray]:

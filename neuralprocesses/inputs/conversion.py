@@ -45,7 +45,16 @@ def as_array(like: Array, value: Any, name: str) -> Array:
     return array
 
 
+def as_floating(array: Array) -> Array:
+    """Converts integers to the widest floating type, and leaves other arrays alone."""
+    return array if "float" in ops.dtype_of(array) else ops.cast(array, ops.widest_float(array))
+
+
 def _masks_as_nan(value: Any) -> Any:
+    if hasattr(value, "convert_dtypes") and value.to_numpy().dtype == object:  # From pandas.
+        types = value.dtypes if value.ndim == 2 else [value.dtypes]
+        numbers = all(dtype.kind in "biuf" for dtype in types)
+        return value.astype(float) if numbers else value
     if isinstance(value, np.ma.MaskedArray):
         return np.ma.filled(value.astype(np.result_type(value, np.float32)), np.nan)
     return list(map(_masks_as_nan, value)) if isinstance(value, list | tuple) else value

@@ -59,8 +59,11 @@ class JaxStepper(Stepper):
         self._update = compile(update)
         self._set_up(settings, jax.tree.leaves(self.model), compile)
 
+    def _static(self, batches: Sequence[Batch], sizes: Any) -> tuple[list[Batch], dict[str, Any]]:
+        return make_static(self.model, batches, sizes, narrow=not jax.config.read("jax_enable_x64"))
+
     def gradients(self, batches: Sequence[Batch], seed: int) -> tuple[float, list[Any]]:
-        batches, options = make_static(self.model, batches, self.sizes)
+        batches, options = self._static(batches, self.sizes)
         batch = batches[0] if self.workers == 1 else jax.device_put(stack(batches), self.split)
         loss, gradients = self._gradients(self.model, batch, seed, tuple(options.items()))
         return float(loss), gradients
@@ -69,7 +72,7 @@ class JaxStepper(Stepper):
         self.model, self.moments = self._update(self.model, self.moments, gradients, factor)
 
     def loss(self, batch: Batch, seed: int) -> float:
-        (batch,), options = make_static(self.model, [batch], self.valid_sizes)
+        (batch,), options = self._static([batch], self.valid_sizes)
         return float(self._loss(self.model, batch, seed, tuple(options.items())))
 
     def optimiser_state(self) -> dict[str, np.ndarray]:

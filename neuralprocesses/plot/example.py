@@ -115,7 +115,7 @@ def read_example(model: Model, task: Any, index: int, source: Any = None) -> Exa
     example = None
     for given in each_batch(task, min(task.num_batches, _TRIES) if is_generator(task) else 1):
         example = _read(model, given, index, task if source is None else source)
-        if observed(*example.contexts[0])[0].shape[1] >= _FEW_POINTS:
+        if not example.contexts or observed(*example.contexts[0])[0].shape[1] >= _FEW_POINTS:
             break
     if example is None:
         raise ValueError("task yielded no batch. If it is an iterator, it may be used up.")
@@ -125,7 +125,7 @@ def read_example(model: Model, task: Any, index: int, source: Any = None) -> Exa
 def _read(model: Model, given: Any, index: int, source: Any) -> Example:
     unscored = isinstance(given, tuple | list) and len(given) == 3 and hasattr(given[1], "shape")
     unscored = unscored and hasattr(given[0], "shape")
-    batch = read_batch((*given, None) if unscored else given)
+    batch = model.arrange(read_batch((*given, None) if unscored else given))
     if batch.xt is None:
         raise ValueError("xt is None, so the model predicts nothing at inputs that can be drawn.")
     shape = read_for(model, batch).batch

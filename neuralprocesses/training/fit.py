@@ -11,6 +11,7 @@ import lab as B
 from .. import ops
 from ..architectures.deep_gp import DeepGP
 from ..coders.likelihoods import Likelihood
+from ..data.minibatches import Minibatches
 from ..inference.elbo import elbo
 from ..inference.loglik import loglik
 from ..inputs import arguments
@@ -92,6 +93,12 @@ def fit(
     inner = unwrap(model)
     if not isinstance(inner, Model):
         raise TypeError(f"fit takes a Model, not a {type(inner).__name__}.")
+    whole = isinstance(inner, DeepGP) and isinstance(tasks, Minibatches)
+    if whole and len(tasks) != inner.num_data:
+        raise ValueError(
+            f"tasks has {len(tasks)} points, but the model weighs its prior for {inner.num_data}. "
+            "Build it from the training data, or set model.num_data."
+        )
     if steps is None and seconds is None:
         raise ValueError("Say how long to train: give steps, seconds or both.")
     if valid is None and (patience, valid_every) != (None, None):

@@ -63,7 +63,7 @@ def check_writable(path: Any) -> None:
 def read_checkpoint(path: Any, stepper: Stepper) -> tuple[Progress, Weights | None]:
     """Restores a stepper, and returns the progress and the best weights."""
     contents = files.read(path)
-    files.check_architecture(path, contents, stepper.model)
+    files.check_architecture(path, contents, stepper.model, " To resume, give fit load(path).")
     record = dict(contents.header.get("training") or {})
     cure = "To start from its weights, load it, and give checkpoint another path."
     if not (saved := record.pop("stepper", None)):

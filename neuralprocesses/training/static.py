@@ -31,12 +31,31 @@ class Sizes(NamedTuple):
 
 
 def make_static(
-    model: Model, batches: Sequence[Batch], least: Sizes | None = None
+    model: Model, batches: Sequence[Batch], least: Sizes | None = None, narrow: bool = False
 ) -> tuple[list[Batch], dict[str, Any]]:
-    """Pads batches to one shape. Also returns the options that give them a static grid."""
+    """Pads batches to one shape. Also returns the options that give them a static grid.
+
+    ``narrow`` says that the step will round float64 to float32.
+    """
     least = least or Sizes()
     padded, extents = pad_batches(model.dims, list(map(model.arrange, batches)), least.points)
+    for batch, extent in zip(padded, extents, strict=True) if narrow else ():
+        _check_rounding(batch, extent)
     return padded, _grid_options(model, extents, least.span)
+
+
+def _check_rounding(batch: Batch, extent: Extent) -> None:
+    """Refuses inputs, such as time stamps, that differ only in the digits that float32 drops."""
+    ends = np.stack([extent.lower, extent.upper]).reshape(2, -1, extent.lower.shape[-1])
+    ends = np.where(np.isfinite(ends), ends, 0)
+    width, size = (ends[1] - ends[0]).max(axis=0), abs(ends).max(axis=(0, 1))
+    far = (width > 0) & (size > 1e4 * np.maximum(width, 0.1))
+    inputs = ops.list_arrays([batch.xt, *(x for x, _ in batch.contexts)])
+    if far.any() and any((x.astype("float32") != x).any() for x in inputs):
+        raise ValueError(
+            f"The inputs lie near {size.max():.9g}, where float32 hardly tells them apart, and the "
+            "compiled step has no float64. Subtract an origin, or turn on jax_enable_x64."
+        )
 
 
 def common_sizes(model: Model, batches: Iterable[Batch]) -> Sizes | None:
