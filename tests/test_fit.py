@@ -69,6 +69,17 @@ def test_a_step_follows_the_clipped_gradient(backend, nps):
     assert_same_weights(nps.fit(model, [batch], steps=1, **options, **QUIET).model, expected, 1e-5)
 
 
+def test_rare_hard_batches_count_in_full():
+    nps, x, sds = TORCH.nps, np.zeros((4, 1, 1)), np.array([0.1] * 7 + [1])
+    torch.manual_seed(0)
+    model = nps.construct_gnp(
+        likelihood="het", width=16, dim_embedding=4, num_enc_layers=1, num_dec_layers=1
+    )
+    batches = [(x, x, x, sd * np.reshape([1, -1, 1, -1], x.shape)) for sd in sds]
+    var = nps.fit(model, batches, steps=400, **QUIET).model(x, x, x).var
+    assert var[0].item() == pytest.approx(np.mean(sds**2), rel=0.25)
+
+
 def test_the_frameworks_own_optimiser_and_loader(backend, nps):
     batches, model = [task(np.random.default_rng(0), batch=(4,))], build(nps, "gnp")
     expected = nps.fit(

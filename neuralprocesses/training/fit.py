@@ -42,7 +42,7 @@ def fit(
     optimiser: Any = None,
     rate: float | None = None,
     warmup: float = 0.05,
-    clip: float | None = 1.0,
+    clip: float | None = 30.0,
     precision: str | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     checkpoint_every: float = 60.0,
@@ -74,7 +74,8 @@ def fit(
             ``"soap"``, or ``"adam"`` for a deep GP.
         rate: The peak learning rate. By default 3e-3, or 3e-2 for a deep GP.
         warmup: The fraction of the run over which the rate rises.
-        clip: The largest norm of the gradient.
+        clip: The largest norm of the gradient. One that most steps reach takes the weight off rare,
+            hard batches, and leaves the model overconfident on those.
         precision: ``"bfloat16"`` for the wide layers. The parameters keep their type.
         checkpoint: A file to resume from if it exists, and to keep up to date.
         checkpoint_every: Seconds between checkpoints.
