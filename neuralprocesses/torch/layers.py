@@ -83,5 +83,7 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         return functional.linear(x, weight, bias)
     # A matrix product goes to MKL, which on AMD's processors has half the speed of oneDNN.
     image = x.reshape(1, 1, -1, width_in).permute(0, 3, 1, 2)
-    z = functional.conv2d(image, weight.view(width_out, width_in, 1, 1), bias)
+    # On one thread, torch keeps a pointwise kernel from oneDNN unless it is dilated.
+    dilation = 2 if torch.get_num_threads() == 1 else 1, 1
+    z = functional.conv2d(image, weight.view(width_out, width_in, 1, 1), bias, dilation=dilation)
     return z.permute(0, 2, 3, 1).reshape(*x.shape[:-1], width_out)
