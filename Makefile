@@ -8,7 +8,7 @@ DEEPSENSOR := deepsensor==0.4.4
 # What DeepSensor needs for both of its backends, and for its tests.
 DEEPSENSOR_NEEDS := $(TORCH) $(DEEPSENSOR) "tensorflow-probability[tf]" netCDF4 parameterized pytest
 
-.PHONY: test lint format docs installs demo benchmark convergence scale survey
+.PHONY: test lint format docs installs oldest demo benchmark convergence scale survey
 .PHONY: agreement deepsensor deepsensor-peer era5 real-data inference
 
 test: lint
@@ -29,6 +29,9 @@ docs: .venv/ready
 
 installs: .venv/ready
 	.venv/bin/python tests/installs.py $(TORCH)
+
+oldest: .venv-oldest/ready
+	.venv-oldest/bin/pytest -q -n auto --maxprocesses 4
 
 demo: .venv-$(BACKEND)/ready
 	.venv-$(BACKEND)/bin/python examples/co2.py --backend $(BACKEND)
@@ -110,3 +113,9 @@ endef
 
 .venv-deepsensor-peer/ready:
 	$(call environment,$(DEEPSENSOR_NEEDS) neuralprocesses==0.2.7)
+
+# uv can choose the lowest version that each requirement allows.
+.venv-oldest/ready: pyproject.toml
+	$(call environment,uv)
+	$(@D)/bin/uv pip install --quiet --python $(@D) --resolution lowest-direct --editable ".[dev]" \
+		|| (rm $@; false)

@@ -17,15 +17,15 @@ EXPERIMENTS = {
     "deep-gp-step": ("step", "step", 20, False),
     "two-moons": ("posterior", "two_moons", 30, True),
     "worley": ("posterior", "worley", 480, False),
-    "npf-cnp": ("family", "cnp", 600, True),
+    "npf-cnp": ("family", "cnp", 180, True),
     "npf-rbf": ("family", "rbf", 120, False),
     "npf-periodic": ("family", "periodic", 120, False),
     "npf-matern": ("family", "matern", 120, False),
     "npf-all": ("family", "mixed", 120, False),
     "npf-mnist": ("family", "digits", 180, True),
     "npf-zsmm": ("family", "zsmm", 180, True),
-    "tnp": ("transformer", "tnp", 600, False),
-    "ar-cnp": ("autoregression", "ar_cnp", 120, False),
+    "tnp": ("transformer", "tnp", 1500, False),
+    "ar-cnp": ("autoregression", "ar_cnp", 90, False),
 }
 
 
