@@ -20,7 +20,7 @@ from .checkpoint.reference import import_reference
 from .coders.attention import Attention, SelfAttention
 from .coders.augment import Augment
 from .coders.chain import Chain, DeterministicLikelihood, Identity
-from .coders.deepset import DeepSet, InputsCoder
+from .coders.deepset import DeepSet
 from .coders.density import (
     DivideByFirstChannel,
     DivideByFirstHalf,
@@ -52,6 +52,7 @@ from .coders.likelihoods import (
     LowRankGaussianLikelihood,
 )
 from .coders.parallel import Concatenate, Copy, Parallel, Select, Splitter, Sum
+from .coders.points import InputsCoder
 from .coders.setconv import SetConv
 from .coders.sparse_gp import SparseGP
 from .coders.standardise import Standardise

@@ -10,7 +10,7 @@ from .coders.augment import Augment
 from .coders.discretisation import Discretisation
 from .coders.functional import FunctionalCoder
 from .coders.lattice import Lattice
-from .coders.setconv import SetConv
+from .coders.setconv import SetConv, growth
 from .coders.transform import is_bounded
 from .distributions.aggregate import AggregateDistribution
 from .distributions.base import Distribution
@@ -168,8 +168,7 @@ class Model(Module):
             )
         task = self._read(data, yt, Call(), coders, aux_t=False)
         with task.call.running():
-            growth = [c.largest_scale(1) / c.scale for c in coders if isinstance(c, SetConv)]
-            headroom = 1.25 ** math.ceil(math.log(max(growth, default=1), 1.25) + 0.5)
+            headroom = 1.25 ** math.ceil(math.log(growth(coders), 1.25) + 0.5)
             return functional[0].lattice(*task.encoding, task.xt, headroom)[0]
 
     def coders(self) -> list[Module]:

@@ -154,3 +154,10 @@ def test_bfloat16_weights_survive(path):
     for a, b in zip(TORCH.nps.load(path).parameters(), model.parameters(), strict=True):
         assert a.dtype == b.dtype
         close(numpy(a.float()), b.float(), 0)
+
+
+def test_one_activation_for_all_levels_loads(nps, rng, tmp_path):
+    model = nps.construct_convgnp(unet_channels=(4, 4), unet_activations=nps.Activation("gelu"))
+    nps.save(model, tmp_path / "model")
+    x = rng.standard_normal((1, 1, 3))
+    close(nps.load(tmp_path / "model")(x, x, x).mean, model(x, x, x).mean)

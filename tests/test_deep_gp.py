@@ -190,6 +190,9 @@ def test_a_kernel_is_saved_and_a_prediction_is_drawn(rng, tmp_path):
         nps.load(tmp_path / "gp", other)
     ends = nps.plot.prediction(model, data.Minibatches(x, x)).axes[0].get_xlim()
     assert ends[0] <= x.min() < x.max() <= ends[1]
+    x = rng.standard_normal((2, 9))
+    assert nps.plot.field(nps.construct_deep_gp(x, x[0]), data.Minibatches(x, x[0])).axes
+    assert nps.plot.prediction(nps.construct_cnp(), data.DeepGPGenerator()).axes
 
 
 def test_a_prediction_depends_on_nothing_but_its_point(rng):

@@ -170,6 +170,15 @@ def test_other_likelihoods_keep_to_their_support(likelihood):
             regressor.condition(x[:2], [1, -1])
 
 
+def test_counts_at_a_new_site_are_counts():
+    X, y = stations(25, 20)
+    counts = np.rint((y + 3 * np.sin(X.east)).clip(0, 9))
+    regressor = quick(likelihood="poisson").fit(X, counts, groups="day")
+    assert regressor.choices_["known_sites"] == 20
+    quantiles = regressor.predict_quantiles(X[:5].assign(east=5e5), [0.01, 0.5, 0.99])
+    close(quantiles, np.rint(abs(quantiles)), 1e-9)
+
+
 def test_it_works_in_pipelines_and_cross_validation():
     X, y = stations(12, 20)
     pipeline = make_pipeline(StandardScaler(), quick())

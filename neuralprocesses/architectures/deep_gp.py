@@ -21,7 +21,7 @@ from ..coders.chain import Chain, Identity
 from ..coders.heads import CategoricalLikelihood
 from ..coders.likelihoods import HomogeneousGaussianLikelihood
 from ..coders.sparse_gp import SparseGP
-from ..coders.standardise import Standardise, check_precision, spread
+from ..coders.standardise import Standardise, check_precision, mean_and_sd
 from ..distributions.categorical import Categorical
 from ..distributions.choice import normalise
 from ..distributions.kernels import Kernel
@@ -29,7 +29,7 @@ from ..distributions.mixture import NoisyMixture
 from ..distributions.normal import LOG_2_PI
 from ..distributions.quadrature import normal_nodes
 from ..inputs import arguments
-from ..inputs.columns import read_columns
+from ..inputs.columns import observed_columns, read_columns
 from ..inputs.layout import as_points, point_rank, point_shape
 from ..inputs.masked import Checks
 from ..inputs.task import Dims, Task
@@ -218,10 +218,7 @@ def construct_deep_gp(
         seed: Decides the k-means.
         dtype: Type of the parameters.
     """
-    x, y = read_columns(x=x, y=y)
-    x, y = (array[:, ~np.isnan(y).all(axis=0)] for array in (x, y))
-    if not y.size:
-        raise ValueError("y has no values: all are missing.")
+    x, y = observed_columns(x, y)
     depth = arguments.count("num_layers", num_layers)
     width = min(len(x), WIDEST) if width is None else width
     hidden = (
@@ -239,7 +236,7 @@ def construct_deep_gp(
     links.append(SparseGP((len(x), *hidden)[-1], len(y), count, kernel, dtype=dtype))
     if arguments.choice("likelihood", likelihood, ("gaussian", "categorical")) == "gaussian":
         check_precision("y", y, dtype, power=2)
-        links.append(HomogeneousGaussianLikelihood(len(y), 0.1, *spread(y), dtype))
+        links.append(HomogeneousGaussianLikelihood(len(y), 0.1, *mean_and_sd(y), dtype))
     elif len(y) < 2:
         raise ValueError(
             f"y has shape {y.shape}, but classes must be one-hot, (classes, points). For integer "

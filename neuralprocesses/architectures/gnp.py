@@ -6,9 +6,10 @@ from typing import Any
 
 from ..coders.attention import Attention
 from ..coders.chain import Chain
-from ..coders.deepset import DeepSet, InputsCoder
+from ..coders.deepset import DeepSet
 from ..coders.likelihoods import HeterogeneousGaussianLikelihood
 from ..coders.parallel import Concatenate, Copy, Parallel
+from ..coders.points import InputsCoder
 from ..inputs import arguments
 from ..model import Model
 from ..module import Module

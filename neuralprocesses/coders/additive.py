@@ -11,11 +11,12 @@ from plum import Dispatcher
 from ..module import Apply, walk
 from .attention import Attention, SelfAttention
 from .chain import Chain
-from .deepset import DeepSet, InputsCoder
+from .deepset import DeepSet
 from .density import PrependDensityChannel
 from .diagonal import MapDiagonal
 from .functional import FunctionalCoder
 from .parallel import Copy, Parallel, Select, Splitter
+from .points import InputsCoder
 from .setconv import SetConv
 
 

@@ -15,7 +15,7 @@ from ..networks.attention import LayerNorm, Memory, attend, check_heads
 from ..networks.linear import MLP, Linear
 from ..ops import Array
 from .chunks import over_points
-from .deepset import at_targets, join_points, target_points
+from .points import at_targets, join_points, target_points
 
 
 def as_tokens(z: Array, batch: tuple[int, ...]) -> Array:

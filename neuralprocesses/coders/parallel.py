@@ -11,7 +11,7 @@ from typing import Any
 from .. import ops
 from ..inputs import arguments
 from ..inputs.layout import channel_axis, channels, point_rank
-from ..inputs.masked import Masked, complete_points
+from ..inputs.masked import Masked, complete_points, values_of
 from ..module import Module, as_module, code
 from ..networks.window import Box, Window
 from ..ops import Array
@@ -116,7 +116,7 @@ class Splitter(Module):
 
 @code.dispatch
 def _code_splitter(coder: Splitter, xz: Any, z: Any, x: Any) -> Any:
-    y = z.y if isinstance(z, Masked) else z
+    y = values_of(z)
     if (found := y.shape[channel_axis(xz)]) != sum(coder.sizes):
         raise ValueError(f"{coder!r} takes {sum(coder.sizes)} channels, but got {found}.")
 
@@ -146,7 +146,7 @@ def _code_join(coder: Concatenate | Sum, xz: Any, z: Any, x: Any) -> Any:
     xz, values = _align(coder, encodings)
     axis = channel_axis(xz)
     masks = [complete_points(z, axis).mask for z in values if isinstance(z, Masked)]
-    arrays = _broadcast([z.y if isinstance(z, Masked) else z for z in values], axis)
+    arrays = _broadcast([values_of(z) for z in values], axis)
     if isinstance(coder, Concatenate):
         z = ops.concat(arrays, axis)
     elif len(widths := {array.shape[axis] for array in arrays}) > 1:
@@ -200,7 +200,7 @@ def _align(coder: Module, encodings: list[tuple[Any, Any]]) -> tuple[Any, list[A
             z = ops.reshape(z, (*z.shape[:-1], *[1] * point_rank(xz)))
         else:
             z = own.move(z, xz.window) if isinstance(own, Lattice) else z
-            shapes.add(ops.shape(z.y if isinstance(z, Masked) else z)[-point_rank(own) :])
+            shapes.add(ops.shape(values_of(z))[-point_rank(own) :])
         values.append(z)
     if len(shapes) > 1:
         raise ValueError(

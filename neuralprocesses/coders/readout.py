@@ -14,14 +14,14 @@ import lab as B
 from .. import ops
 from ..inputs.call import current_call
 from ..inputs.extent import all_known
-from ..inputs.layout import channel_axis, coordinates, is_grid
+from ..inputs.layout import axes_of, channel_axis, coordinates, is_grid
 from ..module import Module
 from ..networks import cost
 from ..networks.field import GridModule
 from ..networks.patches import Near, Patches
 from ..networks.window import Box, reads
 from ..ops import Array
-from .lattice import OUTGROWN, TOLERANCE, Lattice, require
+from .lattice import OUTGROWN, Lattice, require
 from .likelihoods import Likelihood
 from .rules import cells_read
 from .setconv import SetConv
@@ -53,7 +53,7 @@ def read_out(links: Sequence[Any], xz: Lattice, z: Array, x: Any) -> Array:
         # A tile that is narrower than what it reads around itself would mostly repeat work.
         halo = reads(network.stencils, Box.of([1])).shape[0] // 2
         side = max(round(TILE ** (1 / len(xz))), halo)
-        if max(wanted.shape) > side and ops.is_concrete(*(x if is_grid(x) else [x])):
+        if max(wanted.shape) > side and ops.is_concrete(*axes_of(x)):
 
             def read_tile(part: Any) -> Array:
                 return _read(links, xz, z, part, cells_read(set_conv, xz, part, None))
@@ -102,7 +102,7 @@ def _kept_output(
     kept = table[id(network)]
     if kept.output and kept.output[0].window.box.holds(wanted):
         return kept.output
-    radius = set_conv.largest_scale(xz.headroom) * SetConv.reach(TOLERANCE)
+    radius = set_conv.radius(xz.headroom)
     box = wanted.union(xz.data.grow(xz.radius_in_cells(radius)))
     cells, own = math.prod(box.shape), math.prod(wanted.shape)
     if not is_grid(x):  # Patches are wider than what is read, and the coarse levels stay dense.
@@ -122,7 +122,7 @@ def _plan_patches(
     """Decides whether the network is to work on patches, and places them."""
     if is_grid(x) or xz.window.domain or x.shape[-2] != len(xz) or len(xz) != network.dim:
         return None
-    radius = set_conv.largest_scale(xz.headroom) * SetConv.reach(TOLERANCE)
+    radius = set_conv.radius(xz.headroom)
     targets = cost.Points(x.shape[-1], xz.box_within(radius))
     if not targets.size or SPARSE * targets.size * math.prod(targets.box.shape) > math.prod(
         wanted.shape

@@ -15,7 +15,7 @@ DECADES = 2
 """The span between the deciles of a channel's sizes beyond which it can be compressed."""
 
 
-def spread(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def mean_and_sd(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Returns the mean and the deviation of each row, without NaN. A constant row's is 1."""
     rows = np.ma.masked_invalid(np.atleast_2d(values).astype(float))
     mean, sd = rows.mean(axis=1).filled(0), rows.std(axis=1).filled(0)
@@ -29,7 +29,7 @@ def check_precision(name: str, values: np.ndarray, dtype: Any, power: int = 1) -
     """
     if dtype is not None and arguments.floating("dtype", dtype) == "float64":
         return
-    (mean, sd), largest = spread(values), 10 ** (34 / power)
+    (mean, sd), largest = mean_and_sd(values), 10 ** (34 / power)
     varies = np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1)
     size = np.maximum(np.abs(mean), sd)
     if (lost := (size > largest) | varies & (sd < np.maximum(1e-5 * size, 1 / largest))).any():
@@ -65,7 +65,7 @@ class Standardise(PointModule):
         """
         values = np.atleast_2d(values).astype(float)
         knees = list(map(_knee, values)) if compress else 0.0
-        return cls(*spread(Standardise(knee=knees).forward(values)), knees)
+        return cls(*mean_and_sd(Standardise(knee=knees).forward(values)), knees)
 
     @property
     def _geometry(self) -> tuple[str, ...]:

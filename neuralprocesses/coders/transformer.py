@@ -18,7 +18,7 @@ from ..networks.linear import MLP
 from ..ops import Array
 from .attention import as_tokens, from_tokens
 from .chunks import chunk_size
-from .deepset import at_targets, list_points, target_points
+from .points import at_targets, list_points, target_points
 from .rules import STRUCTURAL, leaves
 
 

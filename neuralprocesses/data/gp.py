@@ -40,6 +40,9 @@ class GPGenerator(SyntheticGenerator):
         pred_logpdf_diag: Likewise for the sum of the targets' marginal log-densities.
     """
 
+    gaussian = True
+    """Whether the posterior is a Gaussian, as :meth:`posterior` needs."""
+
     def __init__(
         self,
         *args: Any,
@@ -97,6 +100,8 @@ class GPGenerator(SyntheticGenerator):
             A :class:`MultiOutputNormal` over ``(b, dim_y, *n)``, noise included. For an
             :class:`AggregateInput`, its results are an :class:`Aggregate`, as a model's are.
         """
+        if not self.gaussian:
+            raise ValueError(f"The posterior of this {type(self).__name__} is not a Gaussian.")
         xt = batch["xt"] if xt is None else xt
         if isinstance(xt, AggregateInput):
             x, layout = join_inputs(_FLOAT64, xt)
@@ -165,6 +170,7 @@ class MixtureGPGenerator(GPGenerator):
     def __init__(self, *args: Any, mean_diff: float = 0.0, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.mean_diff = arguments.positive("mean_diff", mean_diff, or_zero=True)
+        self.gaussian = not self.mean_diff
         self.pred_logpdf = self.pred_logpdf_diag = False
 
     def observe(
@@ -172,11 +178,6 @@ class MixtureGPGenerator(GPGenerator):
     ) -> tuple[Array, dict[str, Array]]:
         y, extras = super().observe(rng, x, outputs)
         return y + self.mean_diff * rng.choice([-0.5, 0.5], (self.batch_size, 1)), extras
-
-    def posterior(self, batch: Mapping[str, Any], xt: Any = None) -> Any:
-        if self.mean_diff:
-            raise ValueError("With mean_diff above zero, the posterior is not a Gaussian.")
-        return super().posterior(batch, xt)
 
 
 class DeepGPGenerator(GPGenerator):
@@ -198,7 +199,7 @@ class DeepGPGenerator(GPGenerator):
         self.hidden = [
             GPGenerator(kernel=k, noise=0, batch_size=size, num_tasks=size) for k in kernels
         ]
-        self.pred_logpdf = self.pred_logpdf_diag = False
+        self.gaussian = self.pred_logpdf = self.pred_logpdf_diag = False
 
     def observe(
         self, rng: np.random.Generator, x: Array, outputs: Array
@@ -206,9 +207,6 @@ class DeepGPGenerator(GPGenerator):
         for layer in self.hidden:
             x = x + np.stack([layer.observe(rng, x, outputs)[0] for _ in range(self.dim_x)], axis=1)
         return super().observe(rng, x, outputs)
-
-    def posterior(self, batch: Mapping[str, Any], xt: Any = None) -> Any:
-        raise ValueError("The posterior of a deep GP is not a Gaussian.")
 
 
 def _cholesky(covariance: Array, noise: Array) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..inputs import arguments
-from ..inputs.columns import read_columns
+from ..inputs.columns import observed_columns
 from ..ops import Array
 from .tasks import Tasks
 
@@ -46,11 +46,9 @@ class Minibatches(Shuffled):
     def __init__(
         self, x: Any, y: Any, batch_size: int = 256, seed: int = 0, dtype: Any = None
     ) -> None:
-        x, y = read_columns(x=x, y=y)
-        if not (known := ~np.isnan(y).all(axis=0)).any():
-            raise ValueError("y has no values: all are missing.")
-        super().__init__(int(known.sum()), batch_size, seed, dtype)
-        self._x, self._y = x.T[known], y.T[known].astype(y.dtype if dtype is None else self.dtype)
+        x, y = observed_columns(x, y)
+        super().__init__(x.shape[1], batch_size, seed, dtype)
+        self._x, self._y = x.T.copy(), y.T.astype(y.dtype if dtype is None else self.dtype)
 
     def draw(self, rng: np.random.Generator, index: int) -> dict[str, Any]:
         rows = self.members(index)

@@ -44,6 +44,7 @@ def construct_predefined_gens(
         "seed": seed,
         "batch_size": batch_size,
         "num_tasks": num_tasks,
+        "device": device,
         "dim_y": dim_y,
         "dist_x_context": [x_range_context] * dim_x,
         "dist_x_target": [x_range_target] * dim_x,

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..inputs.layout import Inputs, is_grid, point_shape
-from ..inputs.masked import Checks, Masked, read_values
+from ..inputs.masked import Checks, Masked, read_values, with_nan
 from ..ops import Array
 
 
@@ -68,7 +68,7 @@ def numbers(name: str, values: Any) -> Array:
         checks, like = Checks(), np.zeros(())
         read = read_values(like, values, 1, name, checks)
         checks.run(like)
-        return np.where(read.mask, read.y, np.nan)
+        return with_nan(read)
     try:
         array = np.asarray(values)
     except ValueError:

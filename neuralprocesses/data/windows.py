@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..inputs import arguments
-from ..inputs.layout import is_grid
+from ..inputs.layout import axes_of, is_grid
 from ..ops import Array
 from .records import Records, numbers, read_records
 from .splits import Split
@@ -59,7 +59,7 @@ class WindowTasks(SplitTasks):
         starts = rng.integers(room, size=(self.batch_size, len(room)), endpoint=True).T
         inputs = [
             _windows(axis, [start], (size,))
-            for axis, start, size in zip(x if is_grid(x) else [x], starts, self.size, strict=True)
+            for axis, start, size in zip(axes_of(x), starts, self.size, strict=True)
         ]
         if self.relative:
             inputs = [axis - np.fmin.reduce(axis, axis=-1, keepdims=True) for axis in inputs]

@@ -108,18 +108,15 @@ class Distribution(ops.Structure, ABC):
         name = ops.dtype_name(dtype)
         return ops.map_arrays(lambda array: ops.cast(array, name), self)
 
-    def read(self, y: Any, name: str, checks: Checks | None = None, shared: bool = False) -> Masked:
-        """Converts values, and checks that their shape is that of the prediction.
-
-        One task's values serve for several only if they are known to be ``shared``.
-        """
+    def read(self, y: Any, name: str, checks: Checks | None = None) -> Masked:
+        """Converts values, and checks that their shape is that of the prediction."""
         like = self.template
         values = read_values(like, y, len(self.shape) - 1, name, checks)
         found, expected = ops.shape(values.y), ops.shape(like)
         rank = len(self.shape)
         batch, given = expected[:-rank], found[:-rank]
         pairs = zip(batch[::-1], given[::-1], strict=False)  # Either may have sample axes.
-        fits = shared or (all(n in (1, m) for n, m in pairs) and (given or not batch))
+        fits = all(n in (1, m) for n, m in pairs) and (given or not batch)
         if found[-rank:] == self.shape and fits:
             return values
         swapped = found[:-2] + found[-2:][::-1]

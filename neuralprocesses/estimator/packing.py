@@ -20,7 +20,7 @@ PRIOR_POINTS = 4
 """The number of values that the usual scale counts for, beside those of a task."""
 
 
-class Task(NamedTuple):
+class RowTask(NamedTuple):
     """The rows of one window."""
 
     centre: Array
@@ -90,7 +90,7 @@ class Packing:
         return 1 + outputs * (1 + 2 * guesses)
 
     def __call__(
-        self, tasks: Sequence[Task], rng: np.random.Generator | None = None, scored: bool = True
+        self, tasks: Sequence[RowTask], rng: np.random.Generator | None = None, scored: bool = True
     ) -> Packed:
         """Joins tasks.
 
@@ -140,7 +140,7 @@ class Packing:
         batch = dict(zip(("contexts", "xt", "yt", "aux_t"), arrays, strict=True))
         return Packed(batch, level + scale * shift, scale * stretch)
 
-    def _origin(self, task: Task, phase: Array) -> Array:
+    def _origin(self, task: RowTask, phase: Array) -> Array:
         if not self.radius:  # Tasks at one phase of the strides fit in a smaller grid.
             return phase + PERIOD * np.rint(task.centre / PERIOD)
         return task.context.place.mean(axis=0) if len(task.context.place) else task.centre

@@ -11,7 +11,7 @@ from ..distributions.base import Distribution
 from ..model import Model
 from ..ops import Array
 from . import warping
-from .packing import Packing, Task
+from .packing import Packing, RowTask
 from .running import extend, run
 from .scaling import Rows, Scaling
 from .windows import Group, Windows, members
@@ -78,7 +78,7 @@ class Predictor:
             targets: The rows to predict.
             group: The index in ``groups`` for each of them.
         """
-        results, sites = None, self.scaling.sites
+        results, sites = None, self.packing.real and self.scaling.sites
         novelty = sites.widening(targets.features) if sites else np.ones(len(group))
         for batch in _batches(self._tasks(groups, targets, group)):
             tasks, indices = zip(*batch, strict=True)
@@ -105,7 +105,7 @@ class Predictor:
 
     def _tasks(
         self, groups: Sequence[Group], targets: Rows, group: Array
-    ) -> Iterator[tuple[Task, Array]]:
+    ) -> Iterator[tuple[RowTask, Array]]:
         for observed, index in zip(groups, members(group, len(groups)), strict=True):
             if not len(index):
                 continue
@@ -115,7 +115,7 @@ class Predictor:
                 context = observed.rows.take(self.windows.around(observed, centre))
                 for start in range(0, len(own), POINTS):
                     part = index[own[start : start + POINTS]]
-                    yield Task(centre, context, targets.take(part)), part
+                    yield RowTask(centre, context, targets.take(part)), part
 
     def sample(
         self,
@@ -165,8 +165,8 @@ def _equal_rows(array: Array) -> list[Array]:
     return np.split(order, 1 + np.flatnonzero(np.diff(array[order], axis=0).any(axis=1)))
 
 
-def _batches(tasks: Iterator[tuple[Task, Array]]) -> Iterator[list[tuple[Task, Array]]]:
-    batch: list[tuple[Task, Array]] = []
+def _batches(tasks: Iterator[tuple[RowTask, Array]]) -> Iterator[list[tuple[RowTask, Array]]]:
+    batch: list[tuple[RowTask, Array]] = []
     largest = 0
     for task, index in tasks:
         size = len(task.context.place) + len(index)

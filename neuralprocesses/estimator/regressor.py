@@ -40,7 +40,8 @@ class NeuralProcessRegressor(RegressorMixin, BaseEstimator):
         max_steps: The number of training steps. With ``random_state``, and without
             ``max_seconds``, it makes ``fit`` repeatable.
         random_state: Decides the initial weights, the tasks, and the rows that are held out.
-        likelihood: ``"het"`` for Gaussians, or another of a builder's, but not ``"categorical"``.
+        likelihood: ``"het"`` for Gaussians, or another of a builder's, but not ``"categorical"``
+            or ``"flow"``.
         model: ``"convgnp"``, ``"tnp"``, or ``"auto"`` for the first in one or two dimensions.
         backend: ``"torch"``, ``"jax"`` or ``"tensorflow"``. By default the first that is installed.
         covariates: The names or positions of the columns of ``X`` that describe a row, such as

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..data import Forecast, Gaps, Half, Random, Sampler, Split, Tasks
 from ..ops import Array
-from .packing import GUESSED, Packing, Task
+from .packing import GUESSED, Packing, RowTask
 from .scaling import Rows
 from .windows import Group, Windows
 
@@ -92,7 +92,7 @@ class WindowsOfRows(Tasks):
         context: Array,
         targets: Array,
         scored: Array = None,
-    ) -> Task:
+    ) -> RowTask:
         """Makes a task of the values under two masks. ``scored`` replaces those of the targets."""
 
         def under(mask: Array, values: Array, most: int) -> Rows:
@@ -101,7 +101,7 @@ class WindowsOfRows(Tasks):
             return rows.take(index)._replace(values=np.where(mask[index], values[index], np.nan))
 
         scored = rows.values if scored is None else scored
-        return Task(
+        return RowTask(
             centre, under(context, rows.values, len(context)), under(targets, scored, TARGETS)
         )
 
@@ -137,7 +137,7 @@ class Training(WindowsOfRows):
         tasks = [self._task(rng, *window) for window in drawn]
         return self.packing(tasks, rng).batch
 
-    def _task(self, rng: np.random.Generator, centre: Array, rows: Rows) -> Task:
+    def _task(self, rng: np.random.Generator, centre: Array, rows: Rows) -> RowTask:
         variation, (place, features, values) = self.variation, rows
         hidden, seen = self.hide(rng, rows), ~np.isnan(values)
         # Predictions are also wanted at new places. Undistorted, a known one is recognised.
@@ -164,7 +164,7 @@ class Training(WindowsOfRows):
                 own.features[:, -variation.site_features :] = 0
         return task
 
-    def _make_up(self, rng: np.random.Generator, task: Task) -> Task:
+    def _make_up(self, rng: np.random.Generator, task: RowTask) -> RowTask:
         """Replaces the values by a noisy draw from a Matern process, by random Fourier features."""
         dim, root = len(task.centre), np.linalg.cholesky(self.packing.within)
         length = np.exp(rng.uniform(0, np.log(max(self.windows.span / 3, 2))))
@@ -189,7 +189,7 @@ class Training(WindowsOfRows):
             return Rows(place, rows.features, values)
 
         shift = rng.uniform(-0.5, 0.5, task.targets.place.shape) * rng.integers(2)
-        return Task(task.centre, observe(task.context, 0), observe(task.targets, shift))
+        return RowTask(task.centre, observe(task.context, 0), observe(task.targets, shift))
 
 
 def _distort(rng: np.random.Generator, place: Array) -> Array:
@@ -213,7 +213,7 @@ class Validation(WindowsOfRows):
         self.shares = sizes / sizes.sum()
 
     def draw(self, rng: np.random.Generator, index: int) -> dict[str, Any]:
-        tasks: list[Task] = []
+        tasks: list[RowTask] = []
         while len(tasks) < self.batch_size:
             group, candidates = self.held[rng.choice(len(self.held), p=self.shares)]
             centre = group.rows.place[rng.choice(candidates)]

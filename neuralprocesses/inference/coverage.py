@@ -10,8 +10,8 @@ from ..inputs import arguments
 from ..inputs.batch import read_batch
 from ..inputs.masked import Masked
 from ..model import Model
+from .batches import each_batch, read_for, seeded
 from .common import decode, scorer
-from .evaluate import each_batch, read_for, seeded
 from .metrics import sample_pit, share_within
 
 DRAWS = 2**15

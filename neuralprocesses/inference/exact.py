@@ -14,11 +14,11 @@ import lab as B
 import numpy as np
 
 from .. import ops
-from ..coders.standardise import spread
+from ..coders.standardise import mean_and_sd
 from ..distributions.kernels import Kernel, read_kernel
 from ..distributions.normal import MultiOutputNormal
 from ..inputs import arguments
-from ..inputs.columns import on_host, read_columns
+from ..inputs.columns import observed_columns, on_host, read_columns
 from ..inputs.conversion import as_floating
 from ..ops import Array
 
@@ -58,11 +58,10 @@ class TwoLayerGP:
         outer: str | Kernel = "eq",
         priors: Mapping[str, tuple[float, float]] | None = None,
     ) -> None:
-        x, y = read_columns(x=x, y=y)
-        if len(y) != 1 or np.isnan(y).all():
-            raise ValueError(f"y must be one output with some values, but has shape {y.shape}.")
-        x, y = (array[:, ~np.isnan(y[0])].astype(float) for array in (x, y))
-        self._x_scale, self._y_scale = ([a[:, None] for a in spread(own)] for own in (x, y))
+        x, y = (array.astype(float) for array in observed_columns(x, y))
+        if len(y) != 1:
+            raise ValueError(f"y must be one output, but has {len(y)}.")
+        self._x_scale, self._y_scale = ([a[:, None] for a in mean_and_sd(own)] for own in (x, y))
         self._x, self._y = ((a - s[0]) / s[1] for a, s in ((x, self._x_scale), (y, self._y_scale)))
         self._inner, self._outer = read_kernel(inner), read_kernel(outer)
         chosen = PRIORS | {

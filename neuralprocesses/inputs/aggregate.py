@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import lab as B
 import numpy as np
 
 from .. import ops
@@ -13,7 +12,7 @@ from . import arguments
 from .conversion import read_inputs
 from .extent import alike
 from .layout import Inputs, as_points, channel_axis, point_shape
-from .masked import Checks, read_values
+from .masked import Checks, read_values, with_nan
 from .sets import batch_shapes, check_points, common_batch, dimension, is_pair
 
 
@@ -113,7 +112,7 @@ class Layout(NamedTuple):
             x: Inputs = tuple(np.empty((1, n)) for n in shape)
             x = x if len(shape) > 1 else x[0]
             check_points(x, ops.shape(read.y), f"xt[{i}]", f"{name}[{i}]")
-            y = read.y if read.mask is None else B.where(read.mask, read.y, np.nan)
+            y = with_nan(read)
             parts[f"{name}[{i}]"] = ops.flatten(y, channel_axis(x) + 1)
         if len(widths := {part.shape[-2] for part in parts.values()}) > 1:
             raise ValueError(f"The elements of {name} differ in their channels: {sorted(widths)}.")

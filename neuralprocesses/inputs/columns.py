@@ -39,3 +39,11 @@ def read_columns(**given: Any) -> list[np.ndarray]:
     if not np.isfinite(x).all():
         raise ValueError(f"{names[0]} holds NaN or an infinite value at a point that is needed.")
     return arrays
+
+
+def observed_columns(x: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Reads inputs and values, and keeps the points that have any value."""
+    x, y = read_columns(x=x, y=y)
+    if not (known := ~np.isnan(y).all(axis=0)).any():
+        raise ValueError("y has no values: all are missing.")
+    return x[:, known], y[:, known]

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import ops
 from ..ops import Array
-from .layout import Inputs, is_grid
+from .layout import Inputs, axes_of, point_rank
 
 
 class Extent(NamedTuple):
@@ -34,7 +34,7 @@ class Extent(NamedTuple):
 
 def observed_points(x: Inputs, observed: Array) -> list[Array]:
     """Reduces a mask ``(*b, c, *n)`` to ``(*b, 1, n)``, for each axis of a grid."""
-    rank = len(x) if is_grid(x) else 1
+    rank = point_rank(x)
     if observed.shape[-1 - rank] > 1:
         observed = B.any(observed, axis=-1 - rank, squeeze=False)
     masks = []
@@ -47,7 +47,7 @@ def observed_points(x: Inputs, observed: Array) -> list[Array]:
 def measure(x: Inputs, masks: Sequence[Array] | None = None) -> Extent:
     """Finds the extent of inputs, given the result of :func:`observed_points`."""
     lowers, uppers = [], []
-    axes = list(x) if is_grid(x) else [x]
+    axes = axes_of(x)
     for i, axis in enumerate(axes):
         view = ops.peek(axis) if masks is None else None
         low = high = ops.stop_gradient(axis) if view is None else view

@@ -18,6 +18,11 @@ def is_grid(x: Inputs) -> bool:
     return x is not None and not hasattr(x, "shape")
 
 
+def axes_of(x: Inputs) -> list[Array]:
+    """Lists the axes of a grid, or the one array of scattered points."""
+    return list(x) if is_grid(x) else [x]
+
+
 def point_rank(x: Inputs) -> int:
     """Counts the trailing axes over which an encoding at ``x`` has its points."""
     return len(x) if is_grid(x) else 1

@@ -110,3 +110,13 @@ def complete_points(z: Masked, axis: int) -> Masked:
     if mask.shape[axis] > 1:
         mask = B.all(mask, axis=axis, squeeze=False)
     return Masked(B.where(mask, z.y, 0), mask)
+
+
+def values_of(z: Any) -> Array:
+    """Returns an array as it is, or the values of a :class:`Masked` one."""
+    return z.y if isinstance(z, Masked) else z
+
+
+def with_nan(values: Masked) -> Array:
+    """Undoes :func:`read_values`: the result is NaN where a value is missing."""
+    return values.y if values.mask is None else B.where(values.mask, values.y, math.nan)

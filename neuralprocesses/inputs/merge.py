@@ -11,7 +11,7 @@ from . import arguments
 from .conversion import as_array, is_native, read_inputs
 from .extent import alike
 from .layout import Inputs, channel_axis, is_grid, point_shape
-from .masked import Checks, Masked, read_values
+from .masked import Checks, Masked, read_values, values_of
 from .sets import (
     batch_shapes,
     broadcast_inputs,
@@ -81,7 +81,7 @@ def _read(like: Array, x: Any, y: Any, suffix: str, checks: Checks) -> tuple[Inp
     x_name, y_name = f"x{suffix}", f"y{suffix}"
     x = read_inputs(like, x, x_name)
     axis = channel_axis(x)
-    values = as_array(like, y.y if isinstance(y, Masked) else y, y_name)
+    values = as_array(like, values_of(y), y_name)
     dtype = ops.dtype_of(values)
     dtype = min(dtype if dtype.startswith("float") else "float32", ops.widest_float(like))
     values = ops.convert(like, values, dtype)

@@ -11,7 +11,7 @@ from .aggregate import end_to_end
 from .call import Call
 from .extent import Extent, alike, hull
 from .layout import Inputs, as_points, channel_axis, is_grid, point_rank, point_shape
-from .masked import Masked
+from .masked import Masked, values_of
 from .sets import common_batch, dimension
 from .task import Task
 
@@ -73,12 +73,8 @@ class Observed:
         return replace(task, contexts=contexts, call=call, batch=batch)
 
 
-def _values(y: Any) -> Array:
-    return y.y if isinstance(y, Masked) else y
-
-
 def _sizes(x: Inputs, y: Any) -> tuple[int, int]:
-    return dimension(x), _values(y).shape[channel_axis(x)]
+    return dimension(x), values_of(y).shape[channel_axis(x)]
 
 
 def without_points(pair: Pair, batch: tuple[int, ...]) -> Pair:
@@ -86,12 +82,12 @@ def without_points(pair: Pair, batch: tuple[int, ...]) -> Pair:
     x, y = pair
     dim, width = _sizes(x, y)
     like = x[0] if is_grid(x) else x
-    return ops.full(like, (*batch, dim, 0), 0), ops.full(_values(y), (*batch, width, 0), 0)
+    return ops.full(like, (*batch, dim, 0), 0), ops.full(values_of(y), (*batch, width, 0), 0)
 
 
 def broadcast_set(pair: Pair, batch: tuple[int, ...]) -> Pair:
     """Gives a checked set a larger batch shape."""
-    own = ops.shape(_values(pair[1]))[: channel_axis(pair[0])]
+    own = ops.shape(values_of(pair[1]))[: channel_axis(pair[0])]
     if own == batch:
         return pair
     return ops.map_arrays(lambda a: ops.broadcast_to(a, (*batch, *a.shape[len(own) :])), pair)

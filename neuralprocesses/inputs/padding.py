@@ -13,7 +13,7 @@ from .call import Call
 from .conversion import as_array, read_inputs
 from .extent import Extent, hull
 from .layout import is_grid, point_shape
-from .masked import Masked
+from .masked import Masked, with_nan
 from .merge import mask_context
 from .reading import read_task
 from .task import Dims
@@ -51,7 +51,7 @@ def _pad(x: Any, values: list[Any], sizes: Sequence[int]) -> list[Any]:
     for y in values:
         y = Masked(*map(_on_host, (y.y, y.mask))) if isinstance(y, Masked) else _on_host(y)
         padded, y = mask_context(x, y, sizes)
-        result.append(np.where(y.mask, y.y, np.nan))
+        result.append(with_nan(y))
     if 0 in point_shape(x):  # Zero is a multiple of any size.
         widths = [(0, n - m) for n, m in zip(sizes, point_shape(padded), strict=True)]
         result = [

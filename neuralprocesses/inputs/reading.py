@@ -14,8 +14,8 @@ from .aggregate import AggregateInput, join_inputs
 from .call import Call
 from .conversion import as_array, is_native, read_inputs
 from .extent import measure, observed_points
-from .layout import channel_axis, is_grid, point_rank, point_shape
-from .masked import Checks, Masked, read_values
+from .layout import axes_of, channel_axis, is_grid, point_rank, point_shape
+from .masked import Checks, Masked, read_values, with_nan
 from .sets import batch_shapes, broadcast_inputs, check_points, common_batch, dimension
 from .task import Dims, Task
 
@@ -43,7 +43,7 @@ class _Set:
 
     @property
     def axes(self) -> list[Array]:
-        return list(self.x) if is_grid(self.x) else [self.x]
+        return axes_of(self.x)
 
     @axes.setter
     def axes(self, axes: list[Array]) -> None:
@@ -225,7 +225,7 @@ def _read_aux(like: Array, aux: Any, targets: _Set, width: int | None) -> Array:
     check_points(targets.x, shape, "xt", "aux_t")
     if width not in (None, shape[channel_axis(targets.x)]):
         raise ValueError(f"aux_t has shape {shape}, but the model takes {width} channels.")
-    return values.y if values.mask is None else B.where(values.mask, values.y, np.nan)
+    return with_nan(values)
 
 
 def _clear_aux(aux: Array, targets: _Set, checks: Checks) -> Array:

@@ -207,7 +207,12 @@ def next_global_key() -> Array:
     return key
 
 
+def split_key(state: Array | None) -> Any:
+    """Returns the new state and a key. Without a state, the key is the global one's."""
+    return (None, next_global_key()) if state is None else jax.random.split(state)
+
+
 @implements(ops.randn)
 def _randn(like: Array, state: Array | None, shape: Sequence[int]) -> tuple[Any, Array]:
-    state, key = (None, next_global_key()) if state is None else jax.random.split(state)
+    state, key = split_key(state)
     return state, jax.random.normal(key, tuple(shape), like.dtype)

@@ -108,6 +108,8 @@ class UNet(GridModule):
 
         self.before_turn_layers, self.after_turn_layers = tuple(down), tuple(up)
         # One layer for all levels is held once, as its parameters would come apart in a pytree.
+        if arguments.is_sequence(activations) and len(activations) == 1:
+            (activations,) = activations
         self.activations = arguments.each(
             "activations",
             activations,

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from .. import ops
 from ..coders.rules import leaves
 from ..distributions.base import Distribution
-from ..inference.evaluate import read_for, seeded
+from ..inference.batches import read_for, seeded
 from ..inputs import arguments
 from ..inputs.batch import Batch
 from ..inputs.layout import Inputs, as_points, is_grid

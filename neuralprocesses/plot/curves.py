@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from scipy import special
 
 from .. import ops
-from ..inference.evaluate import seeded
+from ..inference.batches import seeded
 from ..inputs import arguments
 from ..inputs.layout import as_points
 from ..model import Model

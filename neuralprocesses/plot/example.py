@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from .. import ops
-from ..inference.evaluate import each_batch, read_for
+from ..inference.batches import each_batch, read_for
 from ..inputs import arguments
 from ..inputs.aggregate import AggregateInput, join_inputs
 from ..inputs.batch import is_generator, read_batch
 from ..inputs.conversion import is_native, read_inputs
 from ..inputs.layout import Inputs, as_points, channel_axis, is_grid, point_rank
-from ..inputs.masked import read_values
+from ..inputs.masked import read_values, with_nan
 from ..model import Model
 from ..ops import to_numpy
 
@@ -85,8 +85,7 @@ class Example:
     def posterior(self, truth: Any, x: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         """Returns the true mean and variance ``(c, n)``, given this example's context."""
         source = self.source if truth is None else truth
-        # Processes with several means have the method, but no Gaussian posterior.
-        gaussian = hasattr(source, "posterior") and not getattr(source, "mean_diff", 0)
+        gaussian = hasattr(source, "posterior") and getattr(source, "gaussian", True)
         if truth is False or (truth is None and not gaussian):
             return None
         if not hasattr(source, "posterior") or not isinstance(self.batch, Mapping):
@@ -149,7 +148,7 @@ def _read(model: Model, given: Any, index: int, source: Any) -> Example:
         if y is None:
             return None
         read = read_values(_LIKE, y, point_rank(x), "y", None)
-        y = read.y if read.mask is None else np.where(read.mask, read.y, np.nan)
+        y = with_nan(read)
         return _pick(y, -channel_axis(x), shape, index)
 
     contexts = [(x := inputs(xc), values(x, yc)) for xc, yc in contexts]

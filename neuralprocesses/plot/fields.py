@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from .. import ops
-from ..inference.evaluate import seeded
+from ..inference.batches import seeded
 from ..inference.predict import predict
 from ..inputs.layout import Inputs, as_points, is_grid
 from ..model import Model
@@ -122,7 +122,7 @@ def _draw(
     first = check_channel(channel or 0, len(mean))
     shown = slice(first, first + (3 if colour else 1))
 
-    xc, yc = example.contexts[0]
+    xc, yc = example.contexts[0] if example.contexts else example.context(0)
     panels = {"Context": (xc, yc) if colour and len(yc) == 3 else example.context(first)}
     data = [panels["Context"][1]]
     if example.yt is not None:

@@ -12,7 +12,8 @@ from matplotlib.animation import PillowWriter
 from matplotlib.figure import Figure
 from scipy import stats
 
-from ..inference.evaluate import each_batch, evaluate, read_for, seeded
+from ..inference.batches import each_batch, read_for, seeded
+from ..inference.evaluate import evaluate
 from ..inputs import arguments
 from ..inputs.batch import read_batch
 from ..model import Model

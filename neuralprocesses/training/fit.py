@@ -94,8 +94,11 @@ def fit(
     inner = unwrap(model)
     if not isinstance(inner, Model):
         raise TypeError(f"fit takes a Model, not a {type(inner).__name__}.")
-    whole = isinstance(inner, DeepGP) and isinstance(tasks, Minibatches)
-    if whole and len(tasks) != inner.num_data:
+    if (
+        isinstance(inner, DeepGP)
+        and isinstance(tasks, Minibatches)
+        and len(tasks) != inner.num_data
+    ):
         raise ValueError(
             f"tasks has {len(tasks)} points, but the model weighs its prior for {inner.num_data}. "
             "Build it from the training data, or set model.num_data."

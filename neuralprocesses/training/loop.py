@@ -6,7 +6,6 @@ import signal
 import statistics
 import threading
 import time
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -15,6 +14,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from ..checkpoint.files import snapshot
+from ..inputs import arguments
 from ..inputs.batch import Batch
 from ..module import set_parameters
 from .progress import Progress, Weights, write_checkpoint
@@ -116,10 +116,9 @@ class Loop:
     def _resume(self) -> None:
         """Makes the best weights of a checkpoint compete on this call's validation tasks."""
         if self.done == 1:
-            warnings.warn(
+            arguments.warn(
                 f"The run in {self.plan.checkpoint} has already finished, so fit returns its model "
-                "and takes no step. Give more steps or seconds, or another checkpoint.",
-                stacklevel=4,
+                "and takes no step. Give more steps or seconds, or another checkpoint."
             )
         elif not self.plan.valid:
             self.best, self.state.best, self.state.stale = None, None, 0

@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import ops
 from ..coders.discretisation import HEADROOM, Discretisation
-from ..coders.setconv import SetConv
+from ..coders.setconv import growth
 from ..inputs.batch import Batch
 from ..inputs.extent import Extent
 from ..inputs.padding import pad_batches, set_sizes
@@ -94,13 +94,10 @@ def _grid_options(model: Model, extents: list[Extent], least: Any) -> dict[str, 
     cell = 1 / max(np.max(grid.points_per_unit) for grid in grids)
     spans = [cell * 2 ** (math.ceil(3 * math.log2(max(width / cell, 16))) / 3) for width in widths]
     spans = np.maximum(spans, least).tolist()
-    growth = max(
-        (c.largest_scale(1) / c.scale for c in coders if isinstance(c, SetConv)), default=1
-    )
     return {
         "span": spans[0] if dim == 1 else tuple(spans),
         "headroom": HEADROOM
-        * 1.5 ** max(math.floor(math.log(1.01 * growth / HEADROOM, 1.5)) + 1, 0),
+        * 1.5 ** max(math.floor(math.log(1.01 * growth(coders) / HEADROOM, 1.5)) + 1, 0),
     }
 
 

@@ -1,5 +1,5 @@
 """The set convolution, and its dense and windowed ways of being computed."""
 
-from .coder import SetConv
+from .coder import SetConv, growth
 
-__all__ = ["SetConv"]
+__all__ = ["SetConv", "growth"]

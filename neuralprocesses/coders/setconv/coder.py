@@ -80,10 +80,19 @@ class SetConv(Module):
             return float(scale)
         return headroom * self.scale
 
+    def radius(self, headroom: float) -> float:
+        """Returns how far from a target a lattice is read, at the :meth:`largest_scale`."""
+        return self.largest_scale(headroom) * reach(TOLERANCE)
+
     def fits(self, headroom: float) -> Array:
         """Tells whether :meth:`largest_scale` is a true bound, or ``None`` if that is certain."""
         scale = self.current_scale()
         return None if all_known(scale) else scale <= headroom * self.scale
+
+
+def growth(coders: Sequence[Module]) -> float:
+    """Finds the largest factor by which a length scale among some coders has grown."""
+    return max((c.largest_scale(1) / c.scale for c in coders if isinstance(c, SetConv)), default=1)
 
 
 class _Pairing:
@@ -243,7 +252,7 @@ def _cells_read_by_set_conv(coder: SetConv, xz: Any, x: Any, wanted: Any) -> Any
         cells = x.widened().window.box
     else:
         cells = xz.cells(current_call().extent(x)) or xz.data.grow(_overhang(x, xz))
-    radius = coder.largest_scale(xz.headroom) * reach(TOLERANCE)
+    radius = coder.radius(xz.headroom)
     box = cells.grow(xz.radius_in_cells(radius))
     if isinstance(x, Lattice) and not xz.window.period and not all_known(xz.origin):
         return box.clamp(xz.window.box)  # The guard tells if that is too little.
