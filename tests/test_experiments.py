@@ -71,7 +71,9 @@ def test_the_last_line_is_json_and_a_second_run_resumes(run, folder):
     first = run("deep-gp-kin8nm", folder)
     again = [sys.executable, "-m", "experiments", *sys.argv[1:]]
     printed = subprocess.check_output(again, cwd=Path(__file__).parents[1], text=True)
-    assert json.loads(printed.splitlines()[-1]) == pytest.approx(first, rel=1e-4)
+    second = json.loads(printed.splitlines()[-1])
+    assert second.pop("name") == first.pop("name")
+    assert second == pytest.approx(first, rel=1e-4)
 
 
 def test_worley_noise_matches_a_naive_loop():

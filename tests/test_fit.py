@@ -129,6 +129,15 @@ def test_soap_equals_adam_in_the_eigenbases(backend, rng):
         close(direction, np.einsum("ijk,ai,bj,ck->abc", expected, *bases) if bases else expected)
 
 
+def test_soap_takes_no_leap_when_its_bases_change(rng):
+    gradient, soap = np.zeros((6, 6)), Soap([TORCH.array(np.zeros((6, 6)))], lambda f: f)
+    for step in range(45):
+        # The first bases see one direction, and then the gradients turn to others.
+        gradient[:2, :2] = [[1, 0], [0, 0]] if step < 4 else [[0, 0], [0, 9]]
+        gradient[2, 3] = rng.normal(3) * (step > 8)
+        assert soap([TORCH.array(gradient)])[0].norm() < 1.5 * 6
+
+
 @pytest.mark.parametrize("optimiser", ["soap", "adam"])
 def test_a_resumed_run_ends_with_the_same_weights(nps, tmp_path, optimiser):
     def run(**options):

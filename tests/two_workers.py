@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from neuralprocesses.training.sources import RESERVED
+
 from .helpers import build, points
 
 OPTIONS = {"steps": 2, "optimiser": "sgd", "rate": 0.1, "clip": 0.5, "seed": 0, "progress": False}
@@ -21,7 +23,7 @@ class Numbered:
         self.folder = folder
 
     def batch(self, index, scores=False):
-        if self.folder:
+        if self.folder and index >= RESERVED:  # A compiled step also looks at the first few.
             (self.folder / f"{index}.drawn").touch(exist_ok=False)
         rng = np.random.default_rng(index)
         return (*points(rng, 3 + index % 4), *points(rng, 5))

@@ -84,6 +84,7 @@ def learn(
         seed=seed,
         progress=plan.progress,
         rate=8e-3,
+        clip=1,  # A batch mixes hard and easy tasks, so this takes no weight off either.
     )
     predictor = replace(predictor, model=result.model)
     if packing.real:

@@ -70,7 +70,9 @@ def _survey(group: Group, gradient: Array, rotate: bool) -> Group:
         bases[axis] = ops.eigenvectors(covariance / (size + 1e-30) + ridge)
     # Eigenvectors come sorted, so the squares still belong to theirs, near enough.
     mean = _rotate(_rotate(group.mean, group.bases, back=True), bases)
-    return Group(mean, group.square, covariances, bases)
+    # Where they do not, a step could be of any size. This is the least that Adam's can be.
+    square = B.maximum(group.square, (1 - BETAS[0] ** 2 / BETAS[1]) * mean * mean)
+    return Group(mean, square, covariances, bases)
 
 
 class Soap:
