@@ -35,7 +35,7 @@ def fill_in(app, name, source):
     suffix, prefixes = PAGES[name.removeprefix("api/")]
     package = importlib.import_module(project + suffix)
     for prefix in prefixes.split():
-        for public in package.__all__:
+        for public in sorted(package.__all__, key=lambda name: (name[0].isupper(), name)):
             value = getattr(package, public)
             home = getattr(value, "__module__", "") + "."
             elsewhere = not suffix and public in neuralprocesses.data.__all__
@@ -46,5 +46,11 @@ def fill_in(app, name, source):
                 source[0] += f"\n```{{eval-rst}}\n{directive}\n```\n"
 
 
+def is_foreign(app, what, name, member, skip, options):
+    """Leaves out the methods that scikit-learn adds to an estimator."""
+    return skip or (name.startswith("set_") and name.endswith("_request"))
+
+
 def setup(app):
+    app.connect("autodoc-skip-member", is_foreign)
     app.connect("source-read", fill_in)

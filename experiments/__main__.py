@@ -24,8 +24,8 @@ EXPERIMENTS = {
     "npf-all": ("family", "mixed", 120, False),
     "npf-mnist": ("family", "digits", 180, True),
     "npf-zsmm": ("family", "zsmm", 180, True),
-    "tnp": ("transformer", "tnp", 1500, False),
-    "ar-cnp": ("autoregression", "ar_cnp", 90, False),
+    "tnp": ("transformer", "tnp", 1200, False),
+    "ar-cnp": ("autoregression", "ar_cnp", 60, False),
 }
 
 

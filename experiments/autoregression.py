@@ -9,7 +9,7 @@ import itertools
 
 PROCESSES = "eq", "matern", "weakly-periodic", "sawtooth"
 RANGES = {"in range": (-2, 2), "shifted": (2, 6)}
-TESTS = 2048
+TESTS = 1024
 SAMPLES = 64
 """Of a latent variable, in the test. Training takes 8."""
 

@@ -10,26 +10,28 @@ from matplotlib.image import imread
 
 from neuralprocesses import data
 
-from .run import mnist
+from .run import Mapped, mnist
 
 PROCESSES = "rbf", "periodic", "noisy-matern", "all", "variable-matern"
 TESTS = 10_000
 FLOOR = 0.01**2
 
 
-class InPixels(data.Tasks):
+def in_pixels(rng, batch):
     """Counts a grid's inputs in pixels, so that every pixel has a cell of the lattice."""
+    axes = tuple(np.arange(n, dtype="float32") for n in batch["yt"].shape[-2:])
+    return {"contexts": [(axes, batch["contexts"][0][1])], "xt": axes, "yt": batch["yt"]}
 
-    def __init__(self, tasks):
-        super().__init__(
-            num_tasks=tasks.num_batches * tasks.batch_size, batch_size=tasks.batch_size
-        )
-        self.tasks = tasks
 
-    def draw(self, rng, index):
-        batch = self.tasks.batch(index)
-        axes = tuple(np.arange(n, dtype="float32") for n in batch["yt"].shape[-2:])
-        return {"contexts": [(axes, batch["contexts"][0][1])], "xt": axes, "yt": batch["yt"]}
+def thinned(rng, batch):
+    """Leaves one task of a batch with at most two context points.
+
+    Only those need the noise of a low-rank Gaussian. If they are rare, it sinks so far below its
+    floor that it has no gradient.
+    """
+    ((xc, yc),) = batch["contexts"]
+    yc[0, :, rng.integers(3) :] = np.nan
+    return batch | {"contexts": [(xc, yc)]}
 
 
 def read_images(folder):
@@ -97,12 +99,13 @@ def _process(name, run):
         unet_channels=(64,) * 5, unet_strides=(1, 2, 2, 2, 2), epsilon=1e-2
     )
     model.decoder[-1].epsilon = FLOOR
-    return train_and_test(run, name, model, *gp_tasks(run, name)) | {"kind": "joint"}
+    train, test = gp_tasks(run, name)
+    return train_and_test(run, name, model, Mapped(train, thinned), test) | {"kind": "joint"}
 
 
 def _images(name, run):
     """Trains a ConvCNP with a mixture of Gaussians at each pixel."""
-    train, test = map(InPixels, image_tasks(run, name, 8))
+    train, test = (Mapped(tasks, in_pixels) for tasks in image_tasks(run, name, 8))
     model = run.nps.construct_convgnp(
         dim_x=2,
         dim_y=train.batch(0)["yt"].shape[1],

@@ -4,30 +4,21 @@ import numpy as np
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.neural_network import MLPClassifier
 
-from neuralprocesses.data import Tasks
-
 from . import simulators
-from .run import summary
+from .run import Mapped, summary
 
 WORKERS = -1  # One for each core.
 WORLEY_PAIRS = {"train": 2**16, "valid": 2**12, "test": 2**12}
 
 
-class Turned(Tasks):
+def turned(rng, batch):
     """Mirrors and transposes images at random, which leaves the simulator's law as it is.
 
     A network soon learns the images by heart without that, and is then overconfident.
     """
-
-    def __init__(self, pairs):
-        super().__init__(None, pairs.seed, pairs.num_batches * pairs.batch_size, pairs.batch_size)
-        self.pairs = pairs
-
-    def draw(self, rng, index):
-        batch = self.pairs.batch(index)
-        turns = rng.integers(8, size=len(batch["x"]))
-        images = [np.rot90(x.T if k > 3 else x, k) for x, k in zip(batch["x"], turns, strict=True)]
-        return batch | {"x": np.stack(images)}
+    turns = rng.integers(8, size=len(batch["x"]))
+    images = [np.rot90(x.T if k > 3 else x, k) for x, k in zip(batch["x"], turns, strict=True)]
+    return batch | {"x": np.stack(images)}
 
 
 def classifier_score(samples, reference, seed):
@@ -80,7 +71,7 @@ def worley(run):
             source.store(path, count)
         sets.append(nps.data.Pairs.open(path, batch_size=128, seed=run.seed))
     train, valid, test = sets
-    model = run.fit(nps.construct_npe(train), Turned(train), valid=valid, valid_every=1000)
+    model = run.fit(nps.construct_npe(train), Mapped(train, turned), valid=valid, valid_every=1000)
 
     def losses(pairs):
         with run.without_graph():

@@ -11,6 +11,8 @@ import numpy as np
 import wbml.out
 from wbml.experiment import WorkingDirectory
 
+from neuralprocesses.data import Tasks
+
 
 @dataclass
 class Run:
@@ -79,6 +81,19 @@ class Run:
 
     def numpy(self, array):
         return self.nps.ops.to_numpy(array)
+
+
+class Mapped(Tasks):
+    """Passes each batch of some tasks through ``change(rng, batch)``."""
+
+    def __init__(self, tasks, change):
+        super().__init__(
+            None, tasks.seed + 1, tasks.num_batches * tasks.batch_size, tasks.batch_size
+        )
+        self.tasks, self.change = tasks, change
+
+    def draw(self, rng, index):
+        return self.change(rng, self.tasks.batch(index, scores=False))
 
 
 def summary(scores):
