@@ -33,7 +33,12 @@ def test_no_array_is_made_on_another_device(name):
     options = {"aux_t": aux_t, "span": 2}
     score = nps.loglik(model.to("meta"), contexts, xt, yt, **options)
     score.sum().backward()
-    results = [score, *nps.predict(model, contexts, xt, num_samples=2, **options)]
+    try:
+        results = [score, *nps.predict(model, contexts, xt, num_samples=2, **options)]
+    except NotImplementedError as error:
+        if torch.__version__ < "2.13" and "Meta kernel" in str(error):
+            pytest.skip("This torch cannot draw from a gamma or a Poisson on the meta device.")
+        raise
     assert all(array.is_meta for array in (*results, *(p.grad for p in model.parameters())))
 
 

@@ -155,7 +155,10 @@ class Columns:
     def length(self, column: int, value: float) -> Any:
         """Expresses a distance along a column in the column's own terms."""
         rounded = float(f"{value:.6g}")
-        return rounded if self.kinds[column] == NUMBER else pd.Timedelta(rounded, "s")
+        if self.kinds[column] == NUMBER:
+            return rounded
+        # pandas 2 turns a float into nanoseconds, which overflow after 292 years.
+        return pd.Timedelta(np.timedelta64(int(rounded), "s") if rounded > 1e9 else 1e9 * rounded)
 
 
 def read_groups(groups: Any, rows: int) -> tuple[Array, list[str]]:
