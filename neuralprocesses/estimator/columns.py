@@ -123,7 +123,7 @@ class Columns:
             elif kind != NUMBER:
                 column = _seconds(column, self.origins[i])
             columns.append(column.to_numpy(float, na_value=np.nan))
-        values = np.stack(columns, axis=1)
+        values = np.stack(columns).T  # NumPy is slow along short rows, so columns stay whole.
         self.forbid(np.isinf(values), "infinite", "Use NaN for a missing value.")
         return values
 

@@ -134,9 +134,9 @@ class Packing:
             )
         elif known.shape[1]:
             sets.append(np.where(np.isnan(yc).all(axis=1, keepdims=True), np.nan, known))
-        aux_t = np.concatenate([features, *hints], axis=1)
+        aux_t = np.concatenate([features, *hints], axis=1, dtype="float32")
         arrays = [(xc, y) for y in sets], xt, (yt - shift) / stretch, aux_t
-        arrays = ops.map_arrays(lambda array: array.astype("float32"), arrays)
+        arrays = ops.map_arrays(lambda array: array.astype("float32", copy=False), arrays)
         batch = dict(zip(("contexts", "xt", "yt", "aux_t"), arrays, strict=True))
         return Packed(batch, level + scale * shift, scale * stretch)
 
@@ -180,12 +180,13 @@ def _stack(sets: Sequence[Rows], origins: Sequence[Array]) -> list[Array]:
     """Returns places, features and values as ``(b, channels, n)``. Padding has NaN values."""
     size = max(len(rows.place) for rows in sets)
     arrays = [
-        np.full((len(sets), part.shape[1], size), fill)
+        np.full((len(sets), part.shape[1], size), fill, part.dtype)
         for part, fill in zip(sets[0], (0.0, 0.0, np.nan), strict=True)
     ]
     for i, (rows, origin) in enumerate(zip(sets, origins, strict=True)):
-        for array, part in zip(arrays, (rows.place - origin, *rows[1:]), strict=True):
+        for array, part in zip(arrays, rows, strict=True):
             array[i, :, : len(part)] = part.T
+        arrays[0][i, :, : len(rows.place)] -= np.reshape(origin, (-1, 1))
     return arrays
 
 

@@ -16,7 +16,7 @@ from .running import extend, run
 from .scaling import Rows, Scaling
 from .windows import Group, Windows, members
 
-POINTS, TASKS = 2**16, 64
+POINTS, TASKS = 2**17, 64
 """The most points, padding included, and the most tasks in one call of the model."""
 GROWTH = 1.25
 """The factor by which the number of sampled targets grows in each round."""
@@ -78,7 +78,9 @@ class Predictor:
             targets: The rows to predict.
             group: The index in ``groups`` for each of them.
         """
-        results, sites = None, self.packing.real and self.scaling.sites
+        parts: list[Array] = []
+        order: list[Array] = []
+        sites = self.packing.real and self.scaling.sites
         novelty = sites.widening(targets.features) if sites else np.ones(len(group))
         for batch in _batches(self._tasks(groups, targets, group)):
             tasks, indices = zip(*batch, strict=True)
@@ -96,12 +98,12 @@ class Predictor:
             if trend is not None:
                 unit, knee = self.scaling.unit[:, None], self.scaling.knee[:, None]
                 shift, scale = trend[rows].swapaxes(1, 2) + unit * shift, unit * scale
-            found = np.stack(statistic(Marginals(z, shift, scale, knee), rows), axis=-1).swapaxes(
-                1, 2
-            )
-            results = np.empty((len(group), *found.shape[2:])) if results is None else results
-            results[np.concatenate(indices)] = found[real]
-        return results
+            found = np.stack(statistic(Marginals(z, shift, scale, knee), rows)).swapaxes(1, 2)
+            parts.append(ops.flatten(found, 2).compress(real.ravel(), axis=2))
+            order.extend(indices)
+        places = np.empty(len(group), int)
+        places[np.concatenate(order)] = np.arange(len(group))
+        return np.concatenate(parts, axis=2).take(places, axis=2).T
 
     def _tasks(
         self, groups: Sequence[Group], targets: Rows, group: Array

@@ -41,5 +41,7 @@ def _round_up(model: Model, batch: Batch) -> Batch:
 def extend(array: Array, prediction: Distribution, **how: Any) -> Array:
     """Pads the first and the last axis to the tasks and targets of a prediction."""
     tasks, *_, targets = ops.shape(prediction.template)
+    if (len(array), array.shape[-1]) == (tasks, targets):
+        return array
     inner = [(0, 0)] * (array.ndim - 2)
     return np.pad(array, [(0, tasks - len(array)), *inner, (0, targets - array.shape[-1])], **how)

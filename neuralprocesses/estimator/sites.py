@@ -74,12 +74,13 @@ class Sites:
         return np.where(new, np.sqrt(1 + self.character * MEMORISED / len(self.place)), 1)
 
     @functools.cached_property
-    def _index(self) -> pd.Index:
-        return pd.Index(_keys(self.place))
+    def _table(self) -> tuple[pd.Index, Array]:
+        """The keys of the sites, and their features with a last row for any other place."""
+        return pd.Index(_keys(self.place)), np.pad(self.features, [(0, 1), (0, 0)])
 
     def __call__(self, place: Array) -> Array:
-        found = self._index.get_indexer(_keys(place))
-        return np.where(found[:, None] >= 0, self.features[found], 0)
+        keys, features = self._table
+        return features.take(keys.get_indexer(_keys(place)), axis=0)
 
 
 def _keys(place: Array) -> Array:

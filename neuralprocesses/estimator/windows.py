@@ -80,7 +80,7 @@ class Tiles:
         """Returns the centre of each target's window."""
         place = group.rows.place
         start = np.rint((place.min(0) + place.max(0)) / 2) if self.whole and len(group) else 0
-        return start + self.core * np.rint((targets - start) / self.core)
+        return start + self.core * np.rint((np.asfortranarray(targets) - start) / self.core)
 
     def around(self, group: Group, centre: Array) -> Array:
         """Returns the indices of the rows in a window."""

@@ -231,9 +231,9 @@ def _transfer(axes: Sequence[Axis], values: Array, onto: bool) -> Array:
         sizes = [axis.size for axis in axes] if onto else [0]
         nothing = B.sum(ops.flatten(values, 0)[:0]) * axes[0].sharpness  # It keeps the gradients.
         return ops.broadcast_to(nothing, (values.shape[0], *sizes, values.shape[-1]))
-    method: Any = dense
-    if axes[0].width is not None:
-        method = min(dense, windowed, key=lambda m: m.cost(axes, values.shape[-1]))
+    width = values.shape[-1]
+    near = axes[0].width is not None and windowed.cost(axes, width, onto) < dense.cost(axes, width)
+    method: Any = windowed if near else dense
     return method.to_grid(axes, values) if onto else method.from_grid(axes, values)
 
 

@@ -21,17 +21,19 @@ from .axis import Axis, accumulate, at_points, outer
 
 NARROW = 8
 """The most channels for which the last axis is unfolded."""
+SCATTER = 3
+"""How many times longer it takes to add to rows than to read them."""
 
 
 def _widths(axes: Sequence[Axis]) -> list[int]:
     return [min(axis.width or axis.size, axis.size) for axis in axes]
 
 
-def cost(axes: Sequence[Axis], width: int) -> float:
+def cost(axes: Sequence[Axis], width: int, onto: bool) -> float:
     """Estimates the time for each point, in elementwise operations."""
-    widths = _widths(axes)
+    widths, each = _widths(axes), SCATTER if onto else 1
     overhead = 100_000 / max(math.prod(axes[0].points.shape), 1)
-    return 8 * sum(widths) + math.prod(widths) * (2 + width) + overhead
+    return 8 * sum(widths) + each * math.prod(widths) * (2 + width) + overhead
 
 
 def _window(axis: Axis, width: int, block: Array) -> tuple[Array, Array]:
