@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special, stats
 
 import neuralprocesses as core
-from neuralprocesses.architectures.common import build_likelihood, build_transform
+from neuralprocesses.architectures.heads import build_likelihood, build_transform
 
 from .helpers import numpy
 

@@ -6,7 +6,7 @@ import pytest
 from scipy import integrate, special, stats
 
 from neuralprocesses import Masked, ops
-from neuralprocesses.architectures.common import build_likelihood
+from neuralprocesses.architectures.heads import build_likelihood
 from neuralprocesses.coders.heads import MixtureLikelihood
 
 from .backends import BACKENDS

@@ -20,9 +20,8 @@ from ..model import Model
 from ..networks.convnet import ConvNet
 from ..networks.unet import UNet
 from ..networks.window import Box, reads
-from .common import build_likelihood
 from .convolutional import onto_lattice
-from .heads import final_mlp
+from .heads import build_likelihood, final_mlp
 
 STATIONS, FIELD, ELEVATION, STATION_ELEVATION = range(4)
 CHANNELS = (1, 25, 1, 1)

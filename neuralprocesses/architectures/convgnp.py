@@ -11,9 +11,9 @@ from ..inputs import arguments
 from ..model import Model
 from ..module import Module
 from ..networks.linear import Linear
-from .common import build_likelihood, build_transform, read_dims
 from .convolutional import Backbone, box_multiple, onto_lattice, read_scales
-from .heads import final_mlp, latent_head
+from .dims import read_dims
+from .heads import build_likelihood, build_transform, final_mlp, latent_head
 
 
 def construct_convgnp(

@@ -13,8 +13,9 @@ from ..coders.parallel import Copy, Parallel
 from ..coders.setconv import SetConv
 from ..inputs import arguments
 from ..model import Model
-from .common import build_transform, read_dims
 from .convolutional import Backbone, onto_lattice, read_scales
+from .dims import read_dims
+from .heads import build_transform
 
 
 def construct_fullconvgnp(

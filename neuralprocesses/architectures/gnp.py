@@ -14,8 +14,8 @@ from ..inputs import arguments
 from ..model import Model
 from ..module import Module
 from ..networks.linear import MLP
-from .common import build_likelihood, build_transform, read_dims
-from .heads import final_mlp, latent_head
+from .dims import read_dims
+from .heads import build_likelihood, build_transform, final_mlp, latent_head
 
 
 def construct_gnp(

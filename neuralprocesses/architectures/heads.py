@@ -3,13 +3,55 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ..coders import heads
 from ..coders.augment import Augment
-from ..coders.likelihoods import Likelihood
+from ..coders.flow import FlowLikelihood
+from ..coders.likelihoods import (
+    GaussianLikelihood,
+    HeterogeneousGaussianLikelihood,
+    Likelihood,
+    LowRankGaussianLikelihood,
+)
+from ..coders.transform import Transform
 from ..inputs import arguments
 from ..inputs.task import Dims
 from ..module import Module
 from ..networks.linear import MLP
-from .common import build_likelihood
+
+_HEADS: dict[str, type[Likelihood]] = {
+    "het": HeterogeneousGaussianLikelihood,
+    "spikes-beta": heads.SpikesBetaLikelihood,
+    "bernoulli-gamma": heads.BernoulliGammaLikelihood,
+    "mixture": heads.MixtureLikelihood,
+    "student-t": heads.StudentTLikelihood,
+    "poisson": heads.PoissonLikelihood,
+    "bernoulli": heads.BernoulliLikelihood,
+    "categorical": heads.CategoricalLikelihood,
+}
+
+
+def build_likelihood(
+    name: str, num_basis_functions: int, dim_y: int | None = 1, dtype: Any = None
+) -> Likelihood:
+    """Makes a likelihood from its name."""
+    if arguments.choice("likelihood", name, ("lowrank", "flow", *_HEADS)) == "flow":
+        return FlowLikelihood(dim_y or 1, dtype=dtype)
+    if name == "lowrank":
+        rank = arguments.count("num_basis_functions", num_basis_functions)
+        return LowRankGaussianLikelihood(rank)
+    return _HEADS[name]()
+
+
+def build_transform(transform: Any, head: Likelihood) -> list[Module]:
+    """Makes the coders that follow a head: none if there is no transform."""
+    if transform is None:
+        return []
+    if not isinstance(head, GaussianLikelihood | heads.MixtureLikelihood):
+        raise ValueError(
+            f"transform={transform!r} cannot follow a {type(head).__name__}. Leave it out, "
+            "or use the likelihood 'het', 'lowrank' or 'mixture'."
+        )
+    return [Transform(transform)]
 
 
 def latent_head(name: str, dim_lv: int, rank: int, dense: bool) -> Likelihood:

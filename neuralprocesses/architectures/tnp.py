@@ -6,8 +6,8 @@ from typing import Any
 from ..coders.chain import Chain
 from ..coders.transformer import Transformer
 from ..model import Model
-from .common import build_likelihood, build_transform, read_dims
-from .heads import final_mlp
+from .dims import read_dims
+from .heads import build_likelihood, build_transform, final_mlp
 
 
 def construct_tnp(

@@ -11,12 +11,13 @@ except ImportError as error:
         "pip install matplotlib."
     ) from error
 
+from .animation import gif
 from .channels import encoding
 from .curves import prediction
 from .diagnostics import calibration, learning_curve
 from .fields import field, image
 from .posteriors import corner
-from .series import gif, percentiles
+from .ranking import percentiles
 
 __all__ = [
     "calibration",
