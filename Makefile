@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BACKEND ?= torch
 # The tests and benchmarks use one known release. The package itself takes a range.
-TORCH := torch==2.13.0
+TORCH := torch==2.16.0
 COMMA := ,
 PEER := --peer .venv-peer/bin/python
 DEEPSENSOR := deepsensor==0.4.4

@@ -96,7 +96,7 @@ from .inputs.masked import Masked
 from .inputs.merge import mask_context, merge_contexts
 from .inputs.task import Dims
 from .model import Model
-from .module import Module, Parameter, code, named_parameters, num_params, set_parameters
+from .module import Module, Parameter, code
 from .networks.activation import Activation
 from .networks.blocks import Conv, ResidualBlock
 from .networks.convnet import ConvNet
@@ -104,6 +104,7 @@ from .networks.linear import MLP, Linear
 from .networks.resnet import ResNet
 from .networks.unet import UNet
 from .ops import precision
+from .parameters import named_parameters, num_params, set_parameters
 from .posterior import Posterior
 from .training.fit import fit
 from .training.loop import Fit

@@ -2,13 +2,10 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ClassVar, ParamSpec, TypeVar
+from typing import Any, ClassVar
 
 from .module import Module, Parameter
 from .ops import Array
-
-P = ParamSpec("P")
-M = TypeVar("M", bound="Native")
 
 
 class Native(Module):
@@ -87,7 +84,7 @@ def _blank(backend: type[Native], blueprint: type) -> Native:
     return object.__new__(backend._twins[blueprint])
 
 
-def native_builder(build: Callable[P, Module], model: type[M]) -> Callable[P, M]:
+def native_builder[**P, M: Native](build: Callable[P, Module], model: type[M]) -> Callable[P, M]:
     """Makes a builder return a backend's ``model`` in place of a blueprint."""
 
     @functools.wraps(build)

@@ -22,8 +22,7 @@ def main(torch):
     with tempfile.TemporaryDirectory() as wheels:
         pip = [sys.executable, "-m", "pip", "--quiet"]
         subprocess.run([*pip, "wheel", "--no-deps", "-w", wheels, ROOT], check=True)
-        clone = ROOT.as_uri().replace("file://", "git+file://localhost")  # pip 23 needs a host.
-        sources = next(Path(wheels).iterdir()).as_uri(), clone
+        sources = next(Path(wheels).iterdir()).as_uri(), f"git+{ROOT.as_uri()}"
         for backend, source in itertools.product(BACKENDS, sources):
             with tempfile.TemporaryDirectory() as folder:
                 venv.create(folder)

@@ -61,7 +61,7 @@ def test_float64_needs_x64(rng):
         nps.Linear(2, 2, jnp.float64)
     data = task(rng)
     expected = build(nps, "convgnp")(*data[:3])
-    with (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64():  # It has moved.
+    with jax.enable_x64():
         model = build(nps, "convgnp")
         same_prediction(model(*data[:3]), expected)
         assert jax.jit(lambda m: nps.loglik(m, *data, span=2))(model).dtype == "float64"

@@ -1,3 +1,5 @@
+import pickle
+
 import h5py
 import lab as B
 import matplotlib.pyplot as plt
@@ -136,6 +138,18 @@ def test_a_file_holds_what_memory_does_and_an_epoch_has_each_pair_once(tmp_path,
     order, own = np.argsort(theta[:, 0]), np.argsort(kept.theta[:, 0])
     np.testing.assert_array_equal(x[order], kept.x[own])
     assert (first[0]["theta"] != second[0]["theta"]).any()
+
+
+def test_pairs_in_a_file_pickle_without_their_values(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with h5py.File("pairs.h5", "w") as file:
+        file["x"], file["theta"] = np.random.default_rng(0).random((50, 1000)), np.eye(50, 2)
+        assert len(data.Pairs(file["x"], file["theta"][:]).split(0.2)[1]) == 10
+    train, _ = data.Pairs.open("pairs.h5", batch_size=4).split(0.2)
+    monkeypatch.chdir(tmp_path.parent)
+    pickled = pickle.dumps(train)
+    assert len(pickled) < 10_000
+    np.testing.assert_array_equal(pickle.loads(pickled).batch(3)["x"], train.batch(3)["x"])
 
 
 def test_a_file_is_never_overwritten_and_survives_an_interruption(tmp_path):

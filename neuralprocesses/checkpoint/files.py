@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors
@@ -14,15 +14,14 @@ import safetensors.numpy
 
 from .. import geometry, ops
 from ..coders.discretisation import Discretisation
-from ..module import Module, named_parameters, set_parameters, unwrap, walk
+from ..module import Module, unwrap, walk
+from ..parameters import named_parameters, set_parameters
 from .architecture import arguments_of, describe, difference, rebuild
 
 FORMAT = 1
 KEY = "neuralprocesses"
 EXTRA = "training/"
 """The start of the names of arrays that are not the model's."""
-
-M = TypeVar("M", bound=Module)
 
 
 class Contents(NamedTuple):
@@ -152,7 +151,7 @@ def _fill(path: Any, model: Module, contents: Contents) -> None:
         raise ValueError(f"{path} does not fit the model: {error}") from None
 
 
-def native_load(backend: type[M]) -> Callable[..., M]:
+def native_load[M: Module](backend: type[M]) -> Callable[..., M]:
     """Makes the :func:`load` that builds a backend's ``Model``."""
 
     @functools.wraps(load)

@@ -12,7 +12,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -27,20 +27,12 @@ from ..coders.likelihoods import LowRankGaussianLikelihood
 from ..coders.setconv import SetConv
 from ..inputs import arguments
 from ..model import Model
-from ..module import (
-    Module,
-    geometry_records,
-    iterate_parameters,
-    named_modules,
-    named_parameters,
-    set_parameters,
-    walk,
-)
+from ..module import Module, iterate_parameters, named_modules, walk
 from ..networks.convolution import Convolution
 from ..networks.linear import MLP
 from ..ops import Array
+from ..parameters import geometry_records, named_parameters, set_parameters
 
-M = TypeVar("M", bound=Module)
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
 BUILDERS: dict[str, Callable[..., Model]] = {"convgnp": construct_convgnp, "gnp": construct_gnp}
@@ -72,7 +64,7 @@ def import_reference(source: Source, architecture: str = "convgnp", **options: A
     raise TypeError("Use the import_reference of neuralprocesses.torch, .tensorflow or .jax.")
 
 
-def native_import(backend: type[M]) -> Callable[..., M]:
+def native_import[M: Module](backend: type[M]) -> Callable[..., M]:
     """Makes the :func:`import_reference` that builds a backend's ``Model``."""
 
     @functools.wraps(import_reference)

@@ -49,7 +49,7 @@ class Pairs(Shuffled):
         dtype: Any = None,
         padded: bool = False,
     ) -> None:
-        self.x = x if hasattr(x, "chunks") else on_host(x, "x")
+        self.x: Any = x if hasattr(x, "chunks") else on_host(x, "x")
         self.theta = on_host(theta, "theta")
         check_pairs(self.x, self.theta)
         if not np.isfinite(self.theta).all():
@@ -67,7 +67,7 @@ class Pairs(Shuffled):
     @classmethod
     def open(cls, path: str | os.PathLike[str], **options: Any) -> Self:
         """Opens a file with the datasets ``x`` and ``theta``. ``options`` are the constructor's."""
-        file = _h5py().File(path, "r")
+        file = _h5py().File(os.path.abspath(path), "r")
         if not {"x", "theta"} <= file.keys():
             raise ValueError(f"{path} needs the datasets x and theta, but has {list(file)}.")
         if file.attrs.get("format", FORMAT) > FORMAT:
@@ -77,6 +77,23 @@ class Pairs(Shuffled):
         pairs = cls(file["x"], file["theta"][:], **options)
         pairs.failures += int(file.attrs.get("failures", 0))
         return pairs
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))  # It shares the open file.
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickles a dataset as its place, so that workers can open the file for themselves."""
+        if not hasattr(self.x, "file"):
+            return vars(self)
+        return vars(self) | {"x": (self.x.file.filename, self.x.name)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if isinstance(state["x"], tuple):
+            path, name = state["x"]
+            self.x = _h5py().File(path, "r")[name]
 
     def split(self, fraction: float = 0.1) -> tuple[Self, Self]:
         """Returns the pairs without a random fraction of them, and that fraction."""

@@ -61,7 +61,7 @@ class SplitTasks(Tasks):
         observed = ~np.isnan(y)
         if is_grid(x):
             coordinates = [
-                np.expand_dims(axis, [2 + j for j in range(len(x)) if j != i])
+                np.expand_dims(axis, tuple(2 + j for j in range(len(x)) if j != i))
                 for i, axis in enumerate(x)
             ]
         else:

@@ -101,7 +101,7 @@ def _hold_out(rows: Rows, group: Array, windows: Windows, rng: np.random.Generat
     Neighbours are alike, so single groups or rows would flatter the model.
     """
     rank = np.unique(group, return_inverse=True)[1]
-    count = rank.max() + 1
+    count = int(rank.max()) + 1
     if count >= MANY_GROUPS:
         block = rank * min(count, 4 * HELD_OUT) // count
     elif isinstance(windows, Tiles):
@@ -111,7 +111,7 @@ def _hold_out(rows: Rows, group: Array, windows: Windows, rng: np.random.Generat
         block = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
     else:
         block = rng.permutation(len(rank))
-    held = (block + rng.integers(HELD_OUT)) % min(HELD_OUT, block.max() + 1) == 0
+    held = (block + rng.integers(HELD_OUT)) % min(HELD_OUT, int(block.max()) + 1) == 0
     for own in sorted(map(np.flatnonzero, ~np.isnan(rows.values.T)), key=len, reverse=True):
         if len(own) and not 0 < held[own].mean() < 0.5:  # Each output is needed on both sides.
             runs = min(len(own), 3 * HELD_OUT)

@@ -11,7 +11,7 @@ from ..architectures.convgnp import construct_convgnp
 from ..architectures.tnp import construct_tnp
 from ..inputs import arguments
 from ..model import Model
-from ..module import named_parameters, set_parameters
+from ..parameters import named_parameters, set_parameters
 from .scaling import Rows
 from .windows import Tiles, Windows
 

@@ -8,13 +8,11 @@ import traceback
 import warnings
 from collections.abc import Callable, Collection, Sequence
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from .. import ops
-
-T = TypeVar("T")
 
 
 def count(name: str, value: Any, least: int = 1) -> int:
@@ -70,7 +68,7 @@ def is_sequence(value: Any) -> bool:
     return isinstance(value, tuple | list) or (isinstance(value, np.ndarray) and value.ndim > 0)
 
 
-def each(
+def each[T](
     name: str,
     value: Any,
     check: Callable[[str, Any], T],

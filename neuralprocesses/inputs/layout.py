@@ -4,12 +4,12 @@ Scattered inputs are an array ``(*b, dim_x, n)``. A grid is a sequence of ``dim_
 each ``(*b, 1, n_i)``. A global encoding has the inputs ``None`` and a single point.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 from .. import ops
 from ..ops import Array
 
-Inputs: TypeAlias = Any
+Inputs = Any
 """Scattered points, a grid, or ``None``."""
 
 

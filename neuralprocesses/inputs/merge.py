@@ -49,9 +49,9 @@ def merge_contexts(
     _check_alike(sets)
     checks.run(like)
 
-    sizes = np.max([point_shape(x) for x, _ in sets], axis=0)
-    multiples = arguments.each("multiple", multiple, arguments.count, len(sizes), "axes")
-    sizes = [int(-(-n // m) * m) for n, m in zip(sizes, multiples, strict=True)]
+    largest = np.max([point_shape(x) for x, _ in sets], axis=0)
+    multiples = arguments.each("multiple", multiple, arguments.count, len(largest), "axes")
+    sizes = [int(-(-n // m) * m) for n, m in zip(largest, multiples, strict=True)]
 
     first, axis = sets[0][0], channel_axis(sets[0][0])
     axes = zip(*(x if is_grid(x) else (x,) for x, _ in sets), strict=True)

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from .. import ops
-from ..module import Module, num_params
+from ..module import Module
 from ..ops import Array
+from ..parameters import num_params
 from .activation import Activation
 from .cost import Stage
 from .linear import PointModule

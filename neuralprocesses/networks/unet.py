@@ -7,7 +7,7 @@ from itertools import cycle
 from typing import Any
 
 from ..inputs import arguments
-from ..module import num_params
+from ..parameters import num_params
 from .activation import as_activation
 from .blocks import Conv, check_dim, readout_gain
 from .convolution import Convolution

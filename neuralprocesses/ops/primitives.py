@@ -8,24 +8,22 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from itertools import starmap
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 from typing import cast as typed
 
 import lab as B
 from plum import Dispatcher
 
-Array: TypeAlias = Any
+Array = Any
 """An array of any backend."""
-State: TypeAlias = Any
+State = Any
 """A ``torch.Generator``, a ``tf.random.Generator`` or a JAX key."""
 
-Cells: TypeAlias = tuple[tuple[int, int], ...]
+Cells = tuple[tuple[int, int], ...]
 """A range ``(start, stop)`` for each axis."""
 
-F = TypeVar("F", bound=Callable[..., Any])
 
-
-def primitive(declaration: F) -> F:
+def primitive[F: Callable[..., Any]](declaration: F) -> F:
     """Declares an operation, for backends to fill in with :func:`implement`."""
     return typed(F, Dispatcher().abstract(declaration))
 
@@ -39,7 +37,7 @@ def implement(operation: Any, kind: Any, method: Callable[..., Any]) -> None:
         return method(first, *args, **kwargs)
 
 
-def implementer(kind: Any) -> Callable[[Any], Callable[[F], F]]:
+def implementer[F: Callable[..., Any]](kind: Any) -> Callable[[Any], Callable[[F], F]]:
     """Makes a decorator out of :func:`implement`, for one backend's arrays."""
 
     def implements(operation: Any) -> Callable[[F], F]:

@@ -197,7 +197,8 @@ def paint(
     if len(y) == 3:
         scaled = np.clip((values.T - limits[0]) / (limits[1] - limits[0]), 0, 1)
         colours = np.column_stack([np.nan_to_num(scaled), np.ones(len(scaled))])
-        blank, style = np.zeros(4), {}
+        blank: Any = np.zeros(4)
+        style = {}
     else:
         colours, blank = values[0], np.array(np.nan)
         style = {"cmap": cmap, "vmin": limits[0], "vmax": limits[1]}

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..checkpoint.files import load, save, snapshot
-from ..module import geometry_records, set_parameters
+from ..parameters import geometry_records, set_parameters
 from .module import Module
 
 

@@ -5,9 +5,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..module import Parameter, named_parameters
+from ..module import Parameter
 from ..native import Native
 from ..ops import Array, dtype_name
+from ..parameters import named_parameters
 from . import layers as _layers  # noqa: F401
 from . import primitives, special  # noqa: F401
 

@@ -8,9 +8,10 @@ import torch
 
 from .. import geometry
 from ..checkpoint import reference
-from ..module import Parameter, code, geometry_changes
+from ..module import Parameter, code
 from ..native import Native
 from ..ops import dtype_name
+from ..parameters import geometry_changes
 from . import layers, primitives, special  # noqa: F401
 from .replay import vet
 

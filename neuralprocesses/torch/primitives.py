@@ -1,12 +1,12 @@
 """The primitives for PyTorch."""
 
 import contextlib
+import importlib
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import lab as B
-import lab.torch
 import numpy as np
 import torch
 from torch import Tensor
@@ -14,6 +14,24 @@ from torch.nn import functional
 
 from .. import ops
 from . import replay
+
+
+def _import_lab() -> None:
+    """Imports lab's extension, which for `B.jit` alone wants a function that torch has dropped."""
+
+    def trace(*args: Any, **kwargs: Any) -> None:
+        raise NotImplementedError("This torch has no jit.trace for lab's jit. Use torch.compile.")
+
+    names = vars(torch.jit)
+    names.setdefault("trace", trace)
+    try:
+        importlib.import_module("lab.torch")
+    finally:
+        if names["trace"] is trace:
+            del names["trace"]
+
+
+_import_lab()
 
 implements = ops.implementer(B.TorchNumeric)
 
@@ -110,8 +128,6 @@ def _fetch(like: Tensor, arrays: Sequence[Tensor]) -> list[np.ndarray | None]:
         joined = torch.cat([_convert(like, a.detach(), dtype).flatten() for a in arrays])
         parts = joined.cpu().split([a.numel() for a in arrays])
         arrays = [p.view(a.shape).to(a.dtype) for p, a in zip(parts, arrays, strict=True)]
-    if torch._C._are_functorch_transforms_active():  # There, torch 2.4 has only `item`.
-        return [np.reshape([v.item() for v in a.detach().flatten()], a.shape) for a in arrays]
     views = (None if 0 < a.numel() <= 256 else _peek(a) for a in arrays)
     return [
         np.reshape(a.tolist(), a.shape) if v is None else v
@@ -200,10 +216,6 @@ def _arange(like: Tensor, n: int) -> Tensor:
 
 @implements(ops.pad)
 def _pad(x: Tensor, widths: Sequence[tuple[int, int]]) -> Tensor:
-    if x.numel() == 0:  # torch 2.4 cannot leave an axis empty. The sum keeps the graph.
-        own = zip(x.shape[x.dim() - len(widths) :], widths, strict=True)
-        sizes = [n + sum(pair) for n, pair in own]
-        return x.sum(dtype=x.dtype).repeat(*x.shape[: x.dim() - len(widths)], *sizes)
     return functional.pad(x, [width for pair in reversed(widths) for width in pair])
 
 

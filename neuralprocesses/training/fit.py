@@ -4,7 +4,7 @@ import functools
 import math
 import os
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import lab as B
 
@@ -24,12 +24,10 @@ from .sources import preview, stream, validation_batches
 from .static import common_sizes
 from .stepper import OPTIMISERS, Settings
 
-M = TypeVar("M", bound=Model)
-
 OBJECTIVES = {"loglik": loglik, "elbo": elbo}
 
 
-def fit(
+def fit[M: Model](
     model: M,
     tasks: Any,
     *,

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -16,12 +16,10 @@ from tqdm.auto import tqdm
 from ..checkpoint.files import snapshot
 from ..inputs import arguments
 from ..inputs.batch import Batch
-from ..module import set_parameters
+from ..parameters import set_parameters
 from .progress import Progress, Weights, write_checkpoint
 from .sources import mix
 from .stepper import Stepper
-
-M = TypeVar("M")
 
 LOG_EVERY = 10
 VALIDATIONS = 20
@@ -29,7 +27,7 @@ MOST_FAILURES = 10
 
 
 @dataclass
-class Fit(Generic[M]):
+class Fit[M]:
     """The result of :func:`fit`, or for a callback its state so far.
 
     Attributes:

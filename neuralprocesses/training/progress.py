@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..checkpoint import files
-from ..module import set_parameters
+from ..parameters import set_parameters
 from .stepper import Stepper
 
 
