@@ -2,11 +2,15 @@ PYTHON ?= python3
 BACKEND ?= torch
 # The tests and benchmarks use one known release. The package itself takes a range.
 TORCH := torch==2.16.0
+# The peers import lab themselves, which fails on a later torch.
+PEER_TORCH := torch==2.15.0
+# TensorFlow fails to import with a later NumPy.
+PEER_TENSORFLOW_NEEDS := "tensorflow-probability[tf]" "numpy<2.6"
 COMMA := ,
 PEER := --peer .venv-peer/bin/python
 DEEPSENSOR := deepsensor==0.4.4
 # What DeepSensor needs for both of its backends, and for its tests.
-DEEPSENSOR_NEEDS := $(TORCH) $(DEEPSENSOR) "tensorflow-probability[tf]" netCDF4 parameterized pytest
+DEEPSENSOR_NEEDS := $(PEER_TORCH) $(DEEPSENSOR) $(PEER_TENSORFLOW_NEEDS) netCDF4 parameterized pytest
 
 .PHONY: test lint format docs installs oldest demo benchmark convergence scale survey
 .PHONY: agreement deepsensor deepsensor-peer era5 real-data inference
@@ -94,10 +98,10 @@ endef
 	$(call environment,$(TORCH) --editable ".[dev]")
 
 .venv-peer/ready:
-	$(call environment,$(TORCH) neuralprocesses==0.2.7)
+	$(call environment,$(PEER_TORCH) neuralprocesses==0.2.7)
 
 .venv-peer-tensorflow/ready:
-	$(call environment,neuralprocesses==0.2.7 tensorflow tensorflow-probability tf-keras)
+	$(call environment,neuralprocesses==0.2.7 $(PEER_TENSORFLOW_NEEDS))
 
 .venv-inference/ready:
 	$(call environment,$(TORCH) pyro-ppl==1.9.1 lampe==0.9.0)

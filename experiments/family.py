@@ -34,6 +34,40 @@ def thinned(rng, batch):
     return batch | {"contexts": [(xc, yc)]}
 
 
+class Resplit(data.Tasks):
+    """Joins a batch of each source, and draws a new context from the targets of every task.
+
+    Args:
+        most: The largest context.
+        targets: How many of the points to train on, which are most of a step's cost.
+        copies: The number of tasks that are cut from each function.
+    """
+
+    def __init__(self, sources, most, targets, copies=1):
+        size = copies * sum(source.batch_size for source in sources)
+        super().__init__(None, sources[0].seed + 1, size * sources[0].num_batches, size)
+        self.sources, self.most, self.targets, self.copies = sources, most, targets, copies
+
+    def draw(self, rng, index):
+        batches = [source.batch(index, scores=False) for source in self.sources]
+        x, y = (np.concatenate(a * self.copies) for a in zip(*map(listed, batches), strict=True))
+
+        def choose(count):
+            order = rng.random((len(y), 1, y.shape[-1])).argsort()[..., :count]
+            return (np.take_along_axis(array, order, -1) for array in (x, y))
+
+        (xc, yc), (xt, yt) = choose(rng.integers(self.most + 1)), choose(self.targets)
+        return {"contexts": [(xc, yc)], "xt": xt, "yt": yt}
+
+
+def listed(batch):
+    """Returns a batch's targets as scattered points."""
+    x, y = batch["xt"], batch["yt"]
+    if isinstance(x, tuple):
+        x = np.reshape(np.meshgrid(*(axis[0, 0] for axis in x), indexing="ij"), (1, len(x), -1))
+    return np.broadcast_to(x, (len(y), *x.shape[1:])), y.reshape(*y.shape[:2], -1)
+
+
 def read_images(folder):
     """Returns training and test images: MNIST if it is there, and else the folder's pictures."""
     if (folder / "mnist").is_dir():
@@ -84,12 +118,17 @@ def cnp(run):
     results = {}
     for name in run.chosen([*PROCESSES, "mnist", "zsmm"]):
         if name in PROCESSES:
-            tasks, model = gp_tasks(run, name), run.nps.construct_cnp()
+            names, size = (PROCESSES[:3], 6) if name == "all" else ([name], 16)
+            options = {"seed": run.seed, "batch_size": size, "num_tasks": 1024 * size}
+            sources = [data.npf_gp_tasks(own, **options) for own in names]
+            train, test = Resplit(sources, 50, targets=32, copies=4), gp_tasks(run, name)[1]
+            model = run.nps.construct_cnp()
         else:
-            tasks = image_tasks(run, name, 16)
-            channels = tasks[0].batch(0)["yt"].shape[1]
-            model = run.nps.construct_cnp(2, channels, encoder_layers=(128, 128, 384, 384))
-        results[name] = train_and_test(run, name, model, *tasks)
+            images, test = image_tasks(run, name, 16)
+            train = Resplit([images], int(0.3 * 32 * 32), targets=128)
+            channels = images.batch(0)["yt"].shape[1]
+            model = run.nps.construct_cnp(2, channels, global_layers=(384, 368))
+        results[name] = train_and_test(run, name, model, train, test)
     return next(iter(results.values())) | {"kind": "marginal", "parts": results}
 
 

@@ -102,6 +102,7 @@ from .networks.blocks import Conv, ResidualBlock
 from .networks.convnet import ConvNet
 from .networks.linear import MLP, Linear
 from .networks.resnet import ResNet
+from .networks.sinusoids import Sinusoids
 from .networks.unet import UNet
 from .ops import precision
 from .parameters import named_parameters, num_params, set_parameters
@@ -183,6 +184,7 @@ __all__ = [
     "Select",
     "SelfAttention",
     "SetConv",
+    "Sinusoids",
     "SparseGP",
     "SpikesBetaLikelihood",
     "SpikesSlab",

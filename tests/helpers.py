@@ -10,7 +10,13 @@ SMALL = {
 KINDS = list(SMALL)
 SMALL |= {
     "agnp": {**SMALL["gnp"], "num_heads": 2},
-    "cnp": {"dim_embedding": 6, "encoder_layers": (8,), "decoder_layers": (8, 8)},
+    "cnp": {
+        "dim_embedding": 6,
+        "global_layers": (8,),
+        "num_frequencies": 2,
+        "encoder_layers": (8,),
+        "decoder_layers": (8, 8),
+    },
     "tnp": {"width": 8, "num_layers": 2, "num_heads": 2},
     "fullconvgnp": {"points_per_unit": 8, "unet_channels": (6, 6), "bandwidth": 4},
     "climate_convgnp_mlp": {"width_lr": 4, "lr_deg": 0.5},

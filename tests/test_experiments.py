@@ -9,7 +9,8 @@ import pytest
 import wbml.out
 
 from experiments import __main__ as command
-from experiments import posterior, simulators
+from experiments import family, posterior, simulators
+from neuralprocesses import data
 
 from .backends import BACKENDS
 from .helpers import close
@@ -86,3 +87,13 @@ def test_worley_noise_matches_a_naive_loop():
         place = centre + offset * (1 + np.exp(-(offset @ offset) / radius**2))
         naive[pixel] = np.linalg.norm(cores - place, order, axis=1).min()
     close(ours, naive / naive.max())
+
+
+def test_tasks_that_are_split_again_keep_each_value_at_its_place(rng):
+    source = data.npf_image_tasks(rng.random((3, 32, 32)), batch_size=3)
+    images = source.batch(1)["yt"][[0, 1, 2] * 2, 0]
+    batch = family.Resplit([source], 300, targets=7, copies=2).batch(1)
+    assert batch["yt"].shape == (6, 1, 7)
+    for x, y in (*batch["contexts"], (batch["xt"], batch["yt"])):
+        rows, columns = np.rint((x + 1) * 15.5).astype(int).swapaxes(0, 1)
+        close(y[:, 0], images[np.arange(6)[:, None], rows, columns])

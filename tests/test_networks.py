@@ -102,3 +102,14 @@ ACTIVATIONS = {
 def test_activations_equal_their_formulas(backend, nps, name):
     z = np.linspace(-4, 4, 9)
     close(nps.Activation(name)(backend.array(z)), ACTIVATIONS[name](z), 1e-6)
+
+
+def test_sinusoids_follow_the_coordinates_and_keep_the_other_channels(backend, nps, rng):
+    z = rng.standard_normal((2, 3, 5))
+    angles = [2 * np.pi * k * z[:, i] / 3 for i in range(2) for k in (1, 2)]
+    waves = np.stack([f(angle) for f in (np.sin, np.cos) for angle in angles], axis=1)
+    layer = nps.Sinusoids(dim_x=2, num_frequencies=2, period=3)
+    close(layer(backend.array(z)), np.concatenate([np.sqrt(2) * z, waves], axis=1))
+    close(nps.Sinusoids(num_frequencies=0)(backend.array(z)), z)
+    with pytest.raises(ValueError, match="Arrays are"):
+        layer(backend.array(z[:, :1]))

@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..coders.attention import Attention
-from ..coders.chain import Chain
+from ..coders.chain import Chain, Identity
 from ..coders.deepset import DeepSet
 from ..coders.likelihoods import HeterogeneousGaussianLikelihood
-from ..coders.parallel import Concatenate, Copy, Parallel
+from ..coders.parallel import Concatenate, Copy, Parallel, Sum
 from ..coders.points import InputsCoder
 from ..inputs import arguments
 from ..model import Model
 from ..module import Module
 from ..networks.linear import MLP
+from ..networks.sinusoids import Sinusoids
 from .dims import read_dims
 from .heads import build_likelihood, build_transform, final_mlp, latent_head
 
@@ -127,18 +128,23 @@ def construct_cnp(
     dim_x: int = 1,
     dim_y: int = 1,
     dim_embedding: int = 128,
-    encoder_layers: Sequence[int] = (128, 128, 256, 256),
-    decoder_layers: Sequence[int] = (128,) * 6,
+    encoder_layers: Sequence[int] = (128, 128),
+    decoder_layers: Sequence[int] = (128,) * 5,
     agg: str = "mean",
     min_sd: float = 0.01,
     likelihood: str = "het",
     transform: Any = None,
     dtype: Any = None,
+    *,
+    global_layers: Sequence[int] = (256, 248),
+    num_frequencies: int = 16,
+    period: float = 4.0,
+    nonlinearity: Any = "GELU",
 ) -> Model:
     """Builds the original conditional neural process, with a floor on its standard deviation.
 
-    The defaults have the depth and the size of the one in Dubois et al. For several context
-    sets, see :func:`construct_gnp`.
+    The defaults have the size of the one in Dubois et al. For several context sets, see
+    :func:`construct_gnp`.
 
     Args:
         dim_x: Number of coordinates.
@@ -151,6 +157,10 @@ def construct_cnp(
         likelihood: Any of those of :func:`construct_gnp`. Only ``"het"`` has that floor.
         transform: As for :func:`construct_gnp`.
         dtype: Type of the parameters.
+        global_layers: Widths of the hidden layers that add to the encoding, once for each task.
+        num_frequencies: Of the :class:`Sinusoids` of each coordinate, or 0 for none.
+        period: The longest of their periods.
+        nonlinearity: As for :func:`construct_gnp`.
 
     References:
         Garnelo et al. (2018), Conditional Neural Processes. Dubois et al. (2020), The Neural
@@ -159,7 +169,12 @@ def construct_cnp(
     dims = read_dims(dim_x, dim_y, None, None)[0]
     floored = HeterogeneousGaussianLikelihood(min_sd=min_sd)
     head = floored if likelihood == "het" else build_likelihood(likelihood, 64, dim_y, dtype)
-    deep_set = DeepSet(MLP(dim_x + dim_y, dim_embedding, encoder_layers, dtype=dtype, gain=1), agg)
-    mlp = final_mlp(dim_x + dim_embedding, decoder_layers, head, dims, dtype=dtype)
-    decoder = Chain(Concatenate(), mlp, head, *build_transform(transform, head))
-    return Model(Parallel(InputsCoder(), deep_set), decoder, dims)
+    style: dict[str, Any] = {"nonlinearity": nonlinearity, "dtype": dtype}
+    features = functools.partial(Sinusoids, dim_x, num_frequencies, period)
+    width = dim_x + features().added
+    phi = Chain(features(), MLP(width + dim_y, dim_embedding, encoder_layers, gain=1, **style))
+    correction = MLP(dim_embedding, dim_embedding, global_layers, gain=0.1, **style)
+    rho = Chain(Copy(2), Parallel(Identity(), correction), Sum())
+    encoder = Parallel(Chain(InputsCoder(), features()), Chain(DeepSet(phi, agg), rho))
+    mlp = final_mlp(width + dim_embedding, decoder_layers, head, dims, **style)
+    return Model(encoder, Chain(Concatenate(), mlp, head, *build_transform(transform, head)), dims)

@@ -12,6 +12,7 @@ from ..inputs.call import current_call
 from ..module import Module, as_module, code
 from ..networks.linear import PointModule
 from ..ops import Array
+from .chain import Chain
 from .chunks import chunk_size
 from .points import join_points
 from .rules import with_one_batch_axis
@@ -38,6 +39,11 @@ class DeepSet(Module):
         self.agg = agg if callable(agg) else arguments.choice("agg", agg, ("sum", "mean", "max"))
 
 
+def _is_pointwise(phi: Module) -> bool:
+    """Tells whether it is certain to map each point alone, which a user's function is not."""
+    return all(map(_is_pointwise, phi)) if isinstance(phi, Chain) else isinstance(phi, PointModule)
+
+
 @code.dispatch
 def _code_deep_set(coder: DeepSet, xz: Any, z: Any, x: Any) -> Any:
     points, mask = join_points(xz, z)
@@ -58,7 +64,7 @@ def _code_deep_set(coder: DeepSet, xz: Any, z: Any, x: Any) -> Any:
             return ops.full(embedded, (*embedded.shape[:-1], 1), nothing)
         return (B.max if largest else B.sum)(embedded, axis=-1, squeeze=False)
 
-    if isinstance(coder.phi, PointModule) and points.shape[-1] > chunk_size(points):
+    if points.shape[-1] > chunk_size(points) and _is_pointwise(coder.phi):
         total, _ = ops.scan_points(
             points,
             [] if mask is None else [mask],
