@@ -128,6 +128,8 @@ def _fetch(like: Tensor, arrays: Sequence[Tensor]) -> list[np.ndarray | None]:
         joined = torch.cat([_convert(like, a.detach(), dtype).flatten() for a in arrays])
         parts = joined.cpu().split([a.numel() for a in arrays])
         arrays = [p.view(a.shape).to(a.dtype) for p, a in zip(parts, arrays, strict=True)]
+    if torch._C._are_functorch_transforms_active():  # There, torch 2.9 has only `item`.
+        return [np.reshape([v.item() for v in a.detach().flatten()], a.shape) for a in arrays]
     views = (None if 0 < a.numel() <= 256 else _peek(a) for a in arrays)
     return [
         np.reshape(a.tolist(), a.shape) if v is None else v
@@ -216,6 +218,10 @@ def _arange(like: Tensor, n: int) -> Tensor:
 
 @implements(ops.pad)
 def _pad(x: Tensor, widths: Sequence[tuple[int, int]]) -> Tensor:
+    if x.numel() == 0:  # torch 2.9 cannot leave an axis empty. The sum keeps the graph.
+        own = zip(x.shape[x.dim() - len(widths) :], widths, strict=True)
+        sizes = [n + sum(pair) for n, pair in own]
+        return x.sum(dtype=x.dtype).repeat(*x.shape[: x.dim() - len(widths)], *sizes)
     return functional.pad(x, [width for pair in reversed(widths) for width in pair])
 
 
