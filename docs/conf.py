@@ -2,8 +2,11 @@
 
 import importlib
 import inspect
+import os
 
 import neuralprocesses
+
+os.environ["PLUM_SIMPLE_DOC"] = "1"  # Or `code` lists the signature of each of its methods.
 
 project, release = "neuralprocesses", neuralprocesses.__version__
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
@@ -20,7 +23,7 @@ maximum_signature_line_length = 100
 # For each page, the public package and the prefixes of the modules that define its names.
 PAGES = {
     "models": ("", "architectures model posterior inputs.task"),
-    "coders": ("", "module coders networks"),
+    "coders": ("", "module parameters coders networks"),
     "distributions": ("", "distributions inputs.masked inputs.merge inputs.aggregate"),
     "training": ("", "inference training checkpoint ops"),
     "data": (".data", "data distributions"),

@@ -17,7 +17,7 @@ EXPERIMENTS = {
     "deep-gp-step": ("step", "step", 20, False),
     "two-moons": ("posterior", "two_moons", 30, True),
     "worley": ("posterior", "worley", 240, False),
-    "npf-cnp": ("family", "cnp", 180, True),
+    "npf-cnp": ("family", "cnp", 1800, True),
     "npf-rbf": ("family", "rbf", 120, False),
     "npf-periodic": ("family", "periodic", 120, False),
     "npf-matern": ("family", "matern", 120, False),
